@@ -1,0 +1,3 @@
+from speakerbox.cli import main
+
+main()

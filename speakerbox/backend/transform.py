@@ -1,0 +1,96 @@
+"""Centring, whitening and length normalisation."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from speakerbox.errors import InputError
+
+log = logging.getLogger(__name__)
+
+BLOCK = 4096  # rows at a time, so that no second copy of a large set is needed
+DEAD = 1e-10  # a direction with less than this share of the largest variance holds only rounding
+
+
+@dataclass(frozen=True)
+class Transform:
+    """x -> (x - mean) @ matrix, then scaled to length 1 if `length_norm`."""
+
+    mean: np.ndarray  # (D,)
+    matrix: np.ndarray | None  # (D, K); None is the identity
+    length_norm: bool = True
+
+    def __post_init__(self) -> None:
+        if self.mean.ndim != 1 or (self.matrix is not None and self.matrix.shape[:-1] != self.mean.shape):
+            raise InputError("a transform needs a mean of D values and a matrix of D rows")
+
+    @property
+    def output_dim(self) -> int:
+        return len(self.mean) if self.matrix is None else self.matrix.shape[1]
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        """Transform the rows of x. Single precision stays single; anything else becomes double."""
+        if x.ndim != 2 or x.shape[1] != len(self.mean):
+            raise InputError(f"the vectors have {x.shape[-1]} dimensions, but the model takes {len(self.mean)}")
+        dtype = np.float32 if x.dtype == np.float32 else np.float64
+        mean = self.mean.astype(dtype)
+        matrix = None if self.matrix is None else self.matrix.astype(dtype)
+        result = np.empty((len(x), self.output_dim), dtype)
+        for start in range(0, len(x), BLOCK):
+            rows, out = x[start : start + BLOCK], result[start : start + BLOCK]
+            if matrix is None:
+                np.subtract(rows, mean, out=out)
+            else:
+                np.matmul(rows - mean, matrix, out=out)
+            if self.length_norm:
+                out /= _lengths(out)
+        return result
+
+
+def _lengths(x: np.ndarray) -> np.ndarray:
+    lengths = np.sqrt(np.einsum("...d,...d->...", x, x))[..., None]
+    return np.where(lengths > 0, lengths, 1)
+
+
+def length_normalise(x: np.ndarray) -> np.ndarray:
+    """Scale each row to length 1. A zero row stays zero."""
+    return x / _lengths(x)
+
+
+def scatter(x: np.ndarray, mean: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+    """Sum of (x_i - mean)(x_i - mean)^T. Blocks are multiplied in `dtype` and summed in double precision."""
+    total = np.zeros((x.shape[1], x.shape[1]))
+    mean = mean.astype(dtype)
+    for start in range(0, len(x), BLOCK):
+        centred = np.subtract(x[start : start + BLOCK], mean, dtype=dtype)
+        total += centred.T @ centred
+    return total
+
+
+def principal_axes(covariance: np.ndarray, floor: float = DEAD) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues, descending, and eigenvectors as columns, without the directions that have no variance."""
+    values, vectors = np.linalg.eigh(covariance)
+    alive = values > max(values[-1], 0) * floor
+    values, vectors = values[alive][::-1], vectors[:, alive][:, ::-1]
+    # LAPACK's choice of sign varies between builds.
+    return values, vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
+
+
+def estimate_whitening(x: np.ndarray, dims: tuple[int, int] | None = None, length_norm: bool = True) -> Transform:
+    """Centre and whiten as NIST's baseline does. `dims` keeps eigenvectors X to Y, from 1, inclusive, descending."""
+    count, dim = x.shape
+    if count < 2:
+        raise InputError(f"whitening needs at least 2 vectors, got {count}")
+    mean = x.mean(axis=0, dtype=np.float64)
+    values, vectors = principal_axes(scatter(x, mean) / (count - 1))
+    rank = len(values)
+    if rank == 0:
+        raise InputError(f"all {count} vectors are equal, so there is nothing to whiten")
+    if rank < dim:
+        log.info("%d vectors of %d dimensions have rank %d: dropped %d without variance", count, dim, rank, dim - rank)
+    first, last = dims or (1, dim)
+    if not 1 <= first <= last <= dim or first > rank:
+        raise InputError(f"--dims={first}:{last} does not fit {count} vectors of {dim} dimensions and rank {rank}")
+    keep = slice(first - 1, last)
+    return Transform(mean, vectors[:, keep] / np.sqrt(values[keep]), length_norm)

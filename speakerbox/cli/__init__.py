@@ -1,0 +1,43 @@
+"""The commands. Module `foo_bar` is `speakerbox foo-bar`; modules that start with an underscore are shared parts."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+from speakerbox import __version__
+
+
+class Commands(click.Group):
+    """Imports a command only when it is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        modules = (name.removesuffix(".py") for name in os.listdir(__path__[0]) if name.endswith(".py"))
+        return sorted(name.replace("_", "-") for name in modules if not name.startswith("_"))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        return import_module(f"{__name__}.{cmd_name.replace('-', '_')}").main
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(__version__, message="%(version)s")
+def speakerbox() -> None:
+    """Speaker verification with a PLDA back end learnt from unlabelled vectors.
+
+    `speakerbox COMMAND --help` explains a command, with an example.
+    """
+
+
+def main(args: list[str] | None = None) -> None:
+    # Schedulers stop jobs with SIGTERM. Unwinding removes temporary files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    speakerbox.main(args, prog_name="speakerbox")
+
+
+def alias() -> None:
+    """Entry point of the commands that are also executables of their own."""
+    main([os.path.basename(sys.argv[0]), *sys.argv[1:]])

@@ -1,0 +1,170 @@
+"""What every command shares: Kaldi's option style, logging, threads, and one-line errors."""
+
+import logging
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from speakerbox.errors import InputError
+from speakerbox.jobs import Job
+from speakerbox.threads import set_num_threads
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def option_name(text: str) -> str:
+    """Kaldi ignores case in option names, and reads `_` as `-`."""
+    return text.lower().replace("_", "-")
+
+
+class Flag(click.Option):
+    """A Kaldi boolean: `--x`, `--x=true` or `--x=false`."""
+
+
+class Command(click.Command):
+    """Adds --config, --num-threads and --quiet, and turns expected failures into one line."""
+
+    def __init__(self, *args: Any, example: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.example = example
+        self.params += [
+            click.Option(["--config"], metavar="FILE", multiple=True, help="Read options, one --name=value a line."),
+            click.Option(["--num-threads"], type=click.IntRange(1), help="Threads, BLAS included.  [default: all]"),
+            Flag(["--quiet"], type=bool, default=False, help="Log warnings and errors only."),
+        ]
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Example"):
+            for line in self.example.strip().splitlines():
+                formatter.write(f"  {line.strip()}\n")
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        args = self.spell_out(args)
+        configs = [
+            arg.removeprefix("--config=") for arg in args[: _end_of_options(args)] if arg.startswith("--config=")
+        ]
+        # The last value of an option wins, so the files go first.
+        return super().parse_args(ctx, [arg for name in configs for arg in self.read_config(name)] + args)
+
+    def options(self) -> dict[str, click.Option]:
+        return {name: param for param in self.params if isinstance(param, click.Option) for name in param.opts}
+
+    def spell_out(self, args: list[str]) -> list[str]:
+        """Rewrite each of this command's options as `--name=value`."""
+        options, rest = self.options(), list(args)
+        result: list[str] = []
+        interspersed = self.context_settings.get("allow_interspersed_args", True)
+        while rest and rest[0] != "--":
+            arg = rest.pop(0)
+            name, equals, value = arg.partition("=")
+            option = options.get(name := option_name(name))
+            if option is None and not name.startswith("-") and not interspersed:
+                return [*result, "--", arg, *rest]
+            if option is None or option.is_flag:
+                result.append(arg)
+            elif equals:
+                result.append(f"{name}={value}")
+            elif isinstance(option, Flag):
+                result.append(f"{name}={rest.pop(0) if rest and rest[0].lower() in ('true', 'false') else 'true'}")
+            else:
+                result.append(f"{name}={rest.pop(0)}" if rest else name)
+        return result + rest
+
+    def read_config(self, name: str) -> list[str]:
+        try:
+            with open(name, encoding="utf-8-sig") as file:
+                lines = [line.partition("#")[0].strip() for line in file]
+        except (OSError, UnicodeDecodeError) as error:
+            raise click.ClickException(f"{name}: cannot read it as UTF-8 options: {error}") from None
+        args, options = [], self.options()
+        for number, line in enumerate(lines, 1):
+            if not line:
+                continue
+            key, *value = (part.strip() for part in (line.split("=", 1) if "=" in line else line.split(None, 1)))
+            option = options.get(key := option_name(key))
+            if option is None or key == "--config" or not (value or isinstance(option, Flag)):
+                raise click.ClickException(
+                    f"{name}:{number}: expected --name=value with an option of {self.name}: {line}"
+                )
+            args.append(f"{key}={value[0] if value else 'true'}")
+        return args
+
+    def invoke(self, ctx: click.Context) -> Any:
+        del ctx.params["config"]
+        threads, quiet = ctx.params.pop("num_threads"), ctx.params.pop("quiet")
+        for name, value in ctx.params.items():
+            if isinstance(value, float) and math.isnan(value):  # it passes every range check
+                raise click.BadParameter("expected a number", param_hint=f"--{option_name(name)}")
+        if threads:
+            set_num_threads(threads)
+        _log_to_stderr(str(self.name), quiet)
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `command | head` expects
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        except MemoryError as error:
+            message = f"out of memory. {error}"
+        except InputError as error:
+            message = str(error)
+        click.echo(f"{self.name}: error: {message}", err=True)
+        ctx.exit(1)
+
+
+def _end_of_options(args: list[str]) -> int:
+    return args.index("--") if "--" in args else len(args)
+
+
+def _log_to_stderr(name: str, quiet: bool) -> None:
+    def mark(record: logging.LogRecord) -> bool:
+        record.mark = "warning: " if record.levelno >= logging.WARNING else ""
+        return True
+
+    handler = logging.StreamHandler(sys.stderr)
+    handler.addFilter(mark)
+    handler.setFormatter(logging.Formatter(f"{name}: %(mark)s%(message)s"))
+    logger = logging.getLogger("speakerbox")
+    logger.handlers = [handler]
+    logger.setLevel(logging.WARNING if quiet else logging.INFO)
+
+
+def command(example: str, **settings: Any) -> Callable[[Callable[..., Any]], click.Command]:
+    """Make a module's `main` a command named after the module. `settings` go to click's context."""
+
+    def decorate(function: Callable[..., Any]) -> click.Command:
+        name = function.__module__.rpartition(".")[2].replace("_", "-")
+        context = {"show_default": True, **settings}
+        return click.command(name, cls=Command, example=example, context_settings=context)(function)
+
+    return decorate
+
+
+def flag(name: str, default: bool | None, help: str) -> Decorator:
+    return click.option(name, cls=Flag, type=bool, default=default, metavar="[true|false]", help=help)
+
+
+def options(*decorators: Decorator) -> Decorator:
+    """Several options as one decorator, for commands that share them."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def _parse_job(ctx: click.Context, param: click.Parameter, text: str) -> Job:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+        raise click.BadParameter(f"expected J/N with 1 <= J <= N, got {text}")
+    return Job(int(index), int(count))
+
+
+job_option = click.option(
+    "--job", default="1/1", metavar="J/N", callback=_parse_job, help="Do part J of N of the work."
+)

@@ -1,0 +1,1 @@
+"""Corpus layouts and the simulator."""

@@ -1,0 +1,1 @@
+"""From samples to i-vectors. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Files and pipes: tables, lists, audio and models."""

@@ -1,0 +1,64 @@
+"""One thread count for BLAS, numba, polars and our own pools."""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+)
+
+
+def num_cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def num_threads() -> int:
+    """What `set_num_threads` or OMP_NUM_THREADS says, or else every core."""
+    value = os.environ.get("OMP_NUM_THREADS", "")
+    return int(value) if value.isdigit() and int(value) > 0 else num_cores()
+
+
+def set_num_threads(count: int) -> None:
+    # Libraries read these when they load, and child processes inherit them.
+    for name in THREAD_VARIABLES:
+        if name != "NUMBA_NUM_THREADS" or "numba" not in sys.modules:  # numba refuses a later change
+            os.environ[name] = str(count)
+    if "numpy" in sys.modules:
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(count)
+
+
+def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map` on `num_threads()` threads, in order, reading only a few items ahead.
+
+    BLAS runs on one thread meanwhile, so the cores are not oversubscribed and a product's rounding does not depend
+    on the thread count. `function` gains only where it releases the GIL, as numpy and our kernels do.
+    """
+    workers = num_threads()
+    if workers == 1:
+        yield from map(function, items)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(workers) as pool:
+        pending: deque[Future[R]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > workers + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
