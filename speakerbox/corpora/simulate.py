@@ -1,0 +1,181 @@
+"""Seeded corpora of labelled vectors that behave like i-vectors.
+
+A vector of speaker s, recorded over channel c for t seconds, is
+
+    x = m + V y_s + U z + h_c + sigma(t) e        y_s, z, e standard normal
+
+V spans the speaker subspace and U the session subspace. They are drawn independently, so they
+overlap, and both have decaying spectra. The offsets h_c are shared by all speakers.
+"""
+
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from speakerbox.errors import InputError
+from speakerbox.threads import thread_map
+
+_BLOCK = 4096  # rows with a random stream of their own, so that threads do not change the result
+_MEAN_SECONDS = 40.0
+_SPEAKER_DECAY = 2.5  # log of the ratio of the strongest direction's variance to the weakest's
+_SESSION_DECAY = 5.0
+_MAX_SPEAKER_SHARE = 0.9  # of the variance in the speaker subspace; binds in very few dimensions
+
+
+@dataclass(frozen=True)
+class Population:
+    """The distribution that corpora are drawn from.
+
+    Strengths are variances averaged over the dimensions, in units of the residual noise's.
+    """
+
+    dim: int = 100
+    speaker_rank: int | None = None  # see `rank`
+    separation: float = 3.0  # about the d' of whitened cosine scores, channels aside
+    session_strength: float = 0.6
+    channels: int = 20
+    channel_strength: float = 0.02
+    duration_spread: float = 0.7  # standard deviation of the log duration
+    mismatch: float = 0.0  # above 0: another domain, with the same speaker subspace
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.rank <= self.dim:
+            raise InputError(f"the speaker rank must be from 1 to {self.dim}, not {self.rank}")
+
+    @property
+    def rank(self) -> int:
+        """The speaker rank. The default keeps PLDA's lead over cosine alike in any dimension."""
+        if self.speaker_rank is None:
+            return min(self.dim, round(1.7 * self.dim**0.83))
+        return self.speaker_rank
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Vectors in random order, with what is known about each."""
+
+    ids: list[str]
+    data: np.ndarray  # (N, D) float32
+    labels: np.ndarray  # (N,) speaker numbers from 0
+    durations: np.ndarray  # (N,) seconds
+    channels: np.ndarray  # (N,) channel numbers from 0
+    name: str
+
+    @property
+    def speakers(self) -> list[str]:
+        """Each vector's speaker id, which no corpus of another name shares."""
+        return [f"{self.name}-spk{label:06d}" for label in self.labels.tolist()]
+
+
+@dataclass(frozen=True)
+class Factors:
+    """The true parameters of a population; loadings are stored a factor to a row."""
+
+    mean: np.ndarray  # m (D,)
+    speaker: np.ndarray  # V' (rank, D)
+    session: np.ndarray  # U' (session rank, D)
+    channel: np.ndarray  # h (channels, D)
+
+
+def factors(population: Population) -> Factors:
+    """Draw the parameters that every corpus of this population shares."""
+    p, dim = population, population.dim
+    rng = np.random.default_rng([p.seed, 0])
+    mean = 0.3 * rng.standard_normal(dim)
+    session = _loading(rng, (dim + 1) // 2, dim, _SESSION_DECAY) * np.sqrt(p.session_strength)
+    speaker = _loading(rng, p.rank, dim, _SPEAKER_DECAY)
+    speaker *= _speaker_gain(speaker, np.eye(dim) + session.T @ session, p.separation)
+    if p.mismatch > 0:
+        rng = np.random.default_rng([p.seed, 1])
+        mean = mean + np.sqrt(p.mismatch) * 0.5 * rng.standard_normal(dim)
+        extra = _loading(rng, (dim + 3) // 4, dim, _SESSION_DECAY) * np.sqrt(p.mismatch)
+        session = np.vstack([session, extra])
+    channel = np.sqrt(p.channel_strength) * rng.standard_normal((p.channels, dim))
+    return Factors(*(a.astype(np.float32) for a in (mean, speaker, session, channel)))
+
+
+def simulate(population: Population, vectors: int, speakers: int, *, skew: float = 0.8, name: str = "dev") -> Corpus:
+    """Draw exactly `vectors` vectors of exactly `speakers` speakers.
+
+    `skew` is the standard deviation of the log speaker size: 0 gives equal sizes, and 2 mostly
+    singletons beside speakers with hundreds. Corpora of different names have different speakers.
+    """
+    if not 1 <= speakers <= vectors:
+        raise InputError(
+            f"the {name} set cannot have {speakers} speakers with {vectors} vectors: every speaker needs at least one"
+        )
+    stream = [population.seed, 2, zlib.crc32(name.encode()), int(population.mismatch > 0)]
+    rng = np.random.default_rng(stream)
+    labels = rng.permutation(np.repeat(np.arange(speakers), _sizes(rng, vectors, speakers, skew)))
+    voices = rng.standard_normal((speakers, population.rank), dtype=np.float32)
+    return record(population, voices, labels, name)
+
+
+def record(population: Population, voices: np.ndarray, labels: np.ndarray, name: str) -> Corpus:
+    """Draw a new session for each label, given the speakers' factors y (speakers, rank)."""
+    f, n = factors(population), len(labels)
+    stream = [population.seed, 3, zlib.crc32(name.encode()), int(population.mismatch > 0)]
+    rng = np.random.default_rng(stream)
+    spread = population.duration_spread
+    durations = _MEAN_SECONDS * rng.lognormal(-(spread**2) / 2, spread, n)
+    durations = np.maximum(durations.round(2), 0.01)
+    channels = rng.integers(population.channels, size=n)
+    # Half the residual is estimation noise, which falls as 1/t. On average sigma^2 is 1.
+    sigma = np.sqrt(0.5 + 0.5 * _MEAN_SECONDS * np.exp(-(spread**2)) / durations)
+    loading, offsets = np.vstack([f.speaker, f.session]), f.mean + f.channel
+    data = np.empty((n, population.dim), np.float32)
+
+    def fill(start: int) -> None:
+        rows = slice(start, start + _BLOCK)
+        x, draw = data[rows], np.random.default_rng([*stream, 1 + start]).standard_normal
+        draw(dtype=np.float32, out=x)
+        x *= sigma[rows, None].astype(np.float32)
+        z = draw((len(x), len(f.session)), dtype=np.float32)
+        x += np.hstack([voices[labels[rows]], z]) @ loading
+        x += offsets[channels[rows]]
+
+    list(thread_map(fill, range(0, n, _BLOCK)))
+    return Corpus([f"{name}-{i:07d}" for i in range(n)], data, labels, durations, channels, name)
+
+
+def write_corpus(directory: Path, corpus: Corpus) -> None:
+    """Write NAME.ark, NAME.utt2spk and NAME.utt2dur."""
+    from speakerbox.io.tables import write_vectors
+    from speakerbox.io.text import write_rows
+
+    directory.mkdir(parents=True, exist_ok=True)
+    stem = directory.absolute() / corpus.name
+    write_vectors(f"ark:{stem}.ark", corpus.ids, corpus.data)
+    write_rows(f"{stem}.utt2spk", zip(corpus.ids, corpus.speakers, strict=True))
+    write_rows(f"{stem}.utt2dur", zip(corpus.ids, map("{:.2f}".format, corpus.durations.tolist()), strict=True))
+
+
+def _sizes(rng: np.random.Generator, vectors: int, speakers: int, skew: float) -> np.ndarray:
+    """One vector for each speaker, and the rest shared out in log-normal proportions."""
+    edges = np.cumsum(rng.lognormal(0.0, skew, speakers))
+    edges = np.rint(edges / edges[-1] * (vectors - speakers)).astype(np.int64)
+    return 1 + np.diff(edges, prepend=0)
+
+
+def _loading(rng: np.random.Generator, rank: int, dim: int, decay: float) -> np.ndarray:
+    """Random orthogonal rows with decaying lengths, adding a variance of 1 a dimension."""
+    basis = np.linalg.qr(rng.standard_normal((dim, rank)))[0].T
+    variances = np.exp(-decay * np.arange(rank) / rank)
+    return np.sqrt(variances * dim / variances.sum())[:, None] * basis
+
+
+def _speaker_gain(speaker: np.ndarray, within: np.ndarray, separation: float) -> float:
+    """The scale of V that makes the task equally hard in any dimension.
+
+    After whitening, a target trial's inner product has mean sum(psi / (1 + psi)), psi being the
+    ratios of between- to within-speaker variance, and a non-target's has deviation sqrt(D).
+    """
+    rank, dim = speaker.shape
+    psi = np.linalg.eigvalsh(speaker @ np.linalg.solve(within, speaker.T))
+    gains = np.geomspace(1e-4, 1e3, 2000)
+    means = (1 - 1 / (1 + np.outer(gains, psi))).sum(axis=1)
+    wanted = min(separation * np.sqrt(dim), _MAX_SPEAKER_SHARE * rank)
+    return float(np.sqrt(np.interp(wanted, means, gains)))
