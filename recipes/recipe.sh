@@ -1,0 +1,173 @@
+# shellcheck shell=bash
+# What a recipe has besides lib.sh: stages, scored systems, and the back end that all recipes share. A recipe reads:
+#
+#   . "$(dirname "$0")/../recipe.sh"
+#   corpus=  # Its options. conf/<recipe>.conf is read first, where it exists.
+#   parse_options "$@"
+#   begin
+#   if stage 0 "Prepare the data" "$corpus"; then ...; fi
+#   dev_vectors=... enroll_vectors=... test_vectors=... main_trials=...  # and dev_utt2spk, dev_utt2dur, enroll_map
+#   backend_stages 1
+#   if stage 5 "Report"; then backend_table | write_results "Title" "What the data is."; fi
+#   finish
+#
+# begin                     Make $exp absolute and lock it. Given --trials, re-score every system and exit.
+# stage N TITLE [INPUT...]  True if stage N is to run. INPUTs are the settings and outside files that it depends on.
+#                           --stage refuses to pass over a stage that is unfinished or had other INPUTs, unless it is
+#                           declared with `optional_stage`, after which `finished N` says whether it has results.
+# finish                    Close the last stage, and print results.md.
+# add_system NAME COMMAND...
+#                           Score $main_trials into $exp/scores/NAME.txt with `COMMAND --job=J/N <trials> <scores>`,
+#                           and keep the command for --trials. `add_system --whole` is for a command without --job.
+# plda_system NAME MODEL [OPTION...]    add_system for plda-score on $enroll_vectors, $enroll_map and $test_vectors.
+# backend_stages N          Stages N to N+3: cosine, paper-round<r> (in $exp/paper), default, supervised.
+# report_table KEY [--plot=FILE] [--baseline=NAME] SYSTEM...    A Markdown table on stdout.
+# backend_table             That table for the systems of backend_stages, with $exp/det.png.
+# write_results TITLE TEXT  Write them, and then standard input, to $exp/results.md.
+
+# shellcheck source=lib.sh
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+_recipe=$(cd "$(dirname "$0")" && basename "$PWD")
+_default_config=$root/conf/$_recipe.conf
+_option_files+=("${BASH_SOURCE[0]}")
+_open_stage=
+
+exp=exp/$_recipe # Where the experiment's files go.
+stage=0          # The first stage to run.
+stop_stage=100   # The last stage to run.
+trials=          # Score this list with a finished experiment, and train nothing.
+rounds=5         # Rounds of the paper's loop.
+max_iter=200     # Clustering iterations in each of them.
+rank=150         # The greatest speaker rank in each of them.
+
+begin() {
+  ((${#args[@]} == 0)) || die "unexpected argument '${args[0]}'. --help lists the options."
+  [[ $stage$stop_stage != *.* ]] || die "--stage and --stop-stage take whole numbers"
+  ((stage <= stop_stage)) || die "--stage $stage is after --stop-stage $stop_stage"
+  [[ $rounds =~ ^[1-9][0-9]*$ ]] || die "--rounds takes a whole number from 1 up"
+  command -v speakerbox >/dev/null || die "speakerbox is not on PATH. Start the recipe with $root/run.sh."
+  [[ -n $exp ]] || die "--exp is empty"
+  [[ -z $trials || -f $exp/results.md ]] || die "--trials needs a finished experiment, and $exp has no results.md"
+  mkdir -p -- "$exp/stages" "$exp/scores"
+  exp=$(realpath -- "$exp")
+  local status=0
+  exec 9>"$exp/stages/lock"
+  flock --wait 2 --conflict-exit-code 99 9 2>/dev/null || status=$? # other failures: this file system has no locks
+  ((status != 99)) || die "another run is using $exp"
+  if [[ -n $trials ]]; then
+    _rescore
+    exit
+  fi
+}
+
+_close_stage() {
+  [[ -z $_open_stage ]] || touch "$exp/stages/$_open_stage/done"
+  _open_stage=
+}
+
+# Forget stage $1 and those after it, with the scores that they made.
+_forget_stages() {
+  local folder scorer
+  for folder in "$exp"/stages/[0-9]*; do
+    [[ -d $folder && ${folder##*/} -ge $1 ]] || continue
+    for scorer in "$folder"/*.scorer; do rm -f "$exp/scores/$(basename "$scorer" .scorer).txt"; done
+    rm -rf "$folder" "$exp/results.md" "$exp/det.png" "$exp/rescored"
+  done
+}
+
+finished() { [[ -e $exp/stages/$1/done ]]; }
+
+_stage() {
+  local optional=$1 number=$2 title=$3 folder=$exp/stages/$2 inputs same=false
+  _close_stage || exit
+  ((number <= stop_stage)) || return 1
+  inputs=$(_fingerprint "$_recipe" "${@:4}") || exit
+  inputs=${inputs//"$exp"/<exp>}
+  if [[ -f $folder/inputs && $(<"$folder/inputs") == "$inputs" ]]; then same=true; fi
+  if ((number < stage)); then
+    if ! finished "$number"; then
+      $optional || die "stage $number ($title) has not finished in $exp. Start from it with --stage $number."
+    elif ! $same; then
+      diff "$folder/inputs" - <<<"$inputs" | sed -n 's/^</  was:/p; s/^>/  now:/p' >&2
+      die "stage $number ($title) ran on other data or settings. Give the same options, or --stage $number."
+    fi
+    return 1
+  fi
+  say "stage $number: $title"
+  $same || _forget_stages "$number" || exit
+  mkdir -p "$folder" && rm -f "$folder/done" && echo "$inputs" >"$folder/inputs" || exit
+  _open_stage=$number
+}
+
+stage() { _stage false "$@"; }
+
+optional_stage() { _stage true "$@"; }
+
+finish() {
+  local last=$_open_stage
+  _close_stage
+  if [[ -z $last && $stop_stage -ge 100 ]]; then say "there is no stage from $stage on"; fi
+  if [[ $exp/results.md -nt $exp/stages/lock ]]; then
+    cat "$exp/results.md"
+    say "the results are in $exp/results.md"
+  fi
+}
+
+add_system() {
+  local whole=false words
+  if [[ $1 == --whole ]]; then whole=true && shift; fi
+  words=("--whole=$whole" -- "${@:2}")
+  _score "${main_trials:?}" "$exp/scores/$1.txt" "${words[@]}"
+  # Without $exp in it, the command stays right when the experiment is moved or copied.
+  printf '%s\0' "${words[@]//"$exp"/<exp>}" >"$exp/stages/$_open_stage/$1.scorer"
+}
+
+# _score TRIALS SCORES --whole=X -- COMMAND...
+_score() {
+  local log
+  log=$(dirname "$2")/log/$(basename "$2" .txt)
+  once "$log.done" "$steps/score.sh" "$3" "$1" "$2" "${@:5}"
+}
+
+_rescore() {
+  local dir scorer name words systems=() IFS=$' \t\n'
+  [[ -f $trials ]] || die "--trials: $trials is not a file"
+  dir=$exp/rescored/$(basename -- "$trials")
+  while IFS= read -r -d '' scorer; do
+    name=$(basename "$scorer" .scorer)
+    finished "$(basename "$(dirname "$scorer")")" || die "the stage that makes $name has not finished in $exp"
+    mapfile -d '' words <"$scorer"
+    ((${#systems[@]})) || rm -f "$dir/results.md" "$dir/det.png"
+    say "scoring $trials with $name"
+    _score "$trials" "$dir/$name.txt" "${words[@]//<exp>/"$exp"}"
+    systems+=("$name=$dir/$name.txt")
+  done < <(find "$exp/stages" -name '*.scorer' -print0 | sort -zV)
+  ((${#systems[@]})) || die "$exp has no trained system"
+  say "the scores are in $dir"
+  if speakerbox scores-report --plot="$dir/det.png" "$trials" "${systems[@]}" >"$dir/results.part" 2>"$dir/log/report.log"; then
+    mv "$dir/results.part" "$dir/results.md"
+    cat "$dir/results.md"
+  else
+    rm "$dir/results.part"
+    say "no error rates: $(tail -n 1 "$dir/log/report.log")"
+  fi
+}
+
+report_table() {
+  local key=$1 word words=()
+  for word in "${@:2}"; do
+    [[ $word == --* ]] || word=$word=$exp/scores/$word.txt
+    words+=("$word")
+  done
+  launch "$exp/log/report" speakerbox scores-report "$key" "${words[@]}" \> "$exp/log/report.md"
+  cat "$exp/log/report.md"
+}
+
+write_results() {
+  printf '# %s\n\n%s\n\n%s\n' "$1" "$2" "$(cat)" >"$exp/results.md.part"
+  mv "$exp/results.md.part" "$exp/results.md"
+}
+
+# shellcheck source=backend.sh
+. "$root/recipes/backend.sh"

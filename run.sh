@@ -1,0 +1,96 @@
+#!/usr/bin/env bash
+# Set up .venv if needed, then run a recipe or the tests.
+#
+#   ./run.sh [--recipe NAME] [OPTION...]   Run demo (the default), speechocean, ivector-challenge or sre10.
+#   ./run.sh --test [PYTEST-ARGUMENT...]   Run the tests.
+#
+# SPEAKERBOX_NO_VENV=1        Use the speakerbox on PATH and install nothing.
+# SPEAKERBOX_EXTRAS=A,B       Also install these extras: phones, bench, dev, test.
+# PYTHON=python3.12           Make .venv with this interpreter.
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+venv=$root/.venv
+
+die() {
+  echo "run.sh: error: $*" >&2
+  exit 1
+}
+
+find_python() {
+  local python
+  for python in "${PYTHON:-python3}" python3.{14,13,12,11}; do
+    if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      echo "$python"
+      return
+    fi
+  done
+  die "found no Python 3.11 or later. Set PYTHON to one."
+}
+
+# installed EXTRA...: .venv has them all, for this pyproject.toml in this place.
+installed() {
+  local extra
+  [[ -x $venv/bin/python && ! -e $venv/.installing ]] || return
+  for extra in base "$@"; do
+    grep -qsxF "$extra $version" "$venv/.installed" || return
+  done
+}
+
+install() {
+  local python extra IFS=,
+  exec 9>"$venv.lock"
+  flock 9 || true # where the file system has no locks, go on without
+  if ! installed "$@"; then
+    echo "run.sh: installing speakerbox in $venv" >&2
+    # An interrupted installation can leave a package half written. A moved one has wrong paths in its scripts.
+    if [[ -e $venv/.installing ]] || { [[ -e $venv/.installed ]] && ! installed; }; then rm -rf "$venv"; fi
+    mkdir -p "$venv"
+    if [[ ! -x $venv/bin/pip ]]; then
+      python=$(find_python)
+      touch "$venv/.installing"
+      "$python" -m venv "$venv" || die "$python could not make a virtual environment. On Debian, install python3-venv."
+    fi
+    touch "$venv/.installing"
+    (cd "$root" && "$venv/bin/pip" install --quiet --disable-pip-version-check --editable ".${1:+[$*]}" >&2) ||
+      die "pip could not install speakerbox. Run this again to retry."
+    for extra in base "$@"; do echo "$extra $version"; done >>"$venv/.installed"
+    rm "$venv/.installing"
+  fi
+  exec 9>&-
+}
+
+# set_up EXTRA...
+set_up() {
+  [[ -z ${SPEAKERBOX_NO_VENV:-} ]] || return 0
+  local extras
+  IFS=, read -ra extras <<<"${SPEAKERBOX_EXTRAS:-}"
+  version="$(cksum <"$root/pyproject.toml") $root"
+  installed "$@" "${extras[@]}" || install "$@" "${extras[@]}"
+  export PATH=$venv/bin:$PATH
+}
+
+if [[ ${1:-} == --test ]]; then
+  set_up test
+  cd "$root"
+  exec python -m pytest --numprocesses=auto "${@:2}"
+fi
+
+recipe=demo help=false arguments=()
+while (($#)); do
+  case $1 in
+    --recipe) recipe=${2:-} && { shift 2 || die "--recipe needs a name"; } ;;
+    --recipe=*) recipe=${1#*=} && shift ;;
+    --help | -h) help=true && shift ;;
+    *) arguments+=("$1") && shift ;;
+  esac
+done
+script=$root/recipes/$recipe/run.sh
+[[ -f $script ]] || die "there is no recipe '$recipe'. Choose from: $(cd "$root/recipes" && dirname -- */run.sh | xargs)"
+
+if $help; then
+  sed -n '2,/^[^#]/s/^# \?//p' "${BASH_SOURCE[0]}"
+  echo
+  exec bash "$script" --help
+fi
+set_up
+exec bash "$script" "${arguments[@]}"

@@ -1,0 +1,1 @@
+"""Runs numbered jobs in Kaldi's convention, on this machine or on Slurm."""
