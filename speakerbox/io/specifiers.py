@@ -1,0 +1,98 @@
+"""Table specifiers: Kaldi's `ark:` and `scp:`, our `h5:`, `npy:` and `npz:`, and bare paths."""
+
+import os
+from dataclasses import dataclass
+
+from speakerbox.errors import InputError
+from speakerbox.io.streams import Name, describe, is_replaceable
+
+_KINDS = ("ark", "scp", "h5", "npy", "npz")
+_SUFFIXES = {f".{kind}": kind for kind in _KINDS} | {".hdf5": "h5", ".ark.gz": "ark", ".scp.gz": "scp"}
+_READ_OPTIONS = ("s", "ns", "cs", "ncs", "o", "no", "p", "np", "bg", "t", "b")
+_WRITE_OPTIONS = ("t", "b", "f", "nf", "p")
+
+
+@dataclass(frozen=True)
+class Specifier:
+    kind: str
+    name: str
+    index: str | None = None  # the scp written beside an archive, or the id list of a .npy file
+    text: bool = False
+    flush: bool = False
+    permissive: bool = False
+
+    def __str__(self) -> str:
+        return describe(self.name)
+
+
+def parse_rspecifier(spec: Name) -> Specifier:
+    """Parse the name of a table to read. Kaldi's promises of order (s, cs, o) are accepted and not needed."""
+    spec = os.fspath(spec)
+    options, name = _split(spec, _READ_OPTIONS)
+    kinds = [option for option in options if option in _KINDS]
+    if len(kinds) != 1:
+        raise InputError(f"'{spec}': a table to read has exactly one of {', '.join(_KINDS)}")
+    name, index = _split_npy(name) if kinds == ["npy"] else (name, None)
+    return Specifier(kinds[0], name, index, permissive=_is_on(options, "p", "np"))
+
+
+def parse_wspecifier(spec: Name) -> Specifier:
+    """Parse the name of a table to write."""
+    spec = os.fspath(spec)
+    options, name = _split(spec, _WRITE_OPTIONS)
+    kinds = [option for option in options if option in _KINDS]
+    index = None
+    if kinds == ["scp"] and name == spec:
+        # Not x.ark for x.scp: that may be the very input, and the user did not name it.
+        kinds, name, index = ["ark"], f"{spec}.ark", spec
+    elif kinds == ["ark", "scp"]:
+        name, index = _split_pair(name, ".ark")
+        if not index or not is_replaceable(name) or name.endswith(".gz") or _same_file(name, index):
+            raise InputError(f"'{spec}': expected ark,scp:ARCHIVE,SCP with an uncompressed regular file as ARCHIVE")
+    elif kinds == ["npy"]:
+        name, index = _split_npy(name)
+    elif len(kinds) != 1:
+        raise InputError(f"'{spec}': a table to write has one of {', '.join(_KINDS)}, or ark,scp in that order")
+    return Specifier(kinds[0], name, index, _is_on(options, "t", "b"), _is_on(options, "f", "nf"), "p" in options)
+
+
+def _split(spec: str, allowed: tuple[str, ...]) -> tuple[list[str], str]:
+    prefix, colon, name = spec.partition(":")
+    options = [option.strip() for option in prefix.split(",")]
+    if colon and any(option in _KINDS for option in options):
+        for option in options:
+            if option not in _KINDS + allowed:
+                raise InputError(f"'{spec}': unknown option '{option}'; expected any of {', '.join(allowed)}")
+        return options, name.strip()
+    if spec == "-":
+        return ["ark"], spec
+    for suffix, kind in _SUFFIXES.items():
+        if spec.lower().endswith(suffix):
+            return [kind], spec
+    raise InputError(
+        f"'{spec}' does not name a table: expected ark:FILE, scp:FILE, h5:FILE, "
+        "or a path ending in .ark, .scp, .h5, .npy or .npz"
+    )
+
+
+def _is_on(options: list[str], on: str, off: str) -> bool:
+    return [option for option in options if option in (on, off)][-1:] == [on]
+
+
+def _split_pair(names: str, suffix: str) -> tuple[str, str]:
+    """Split at the comma after `suffix`, so that folders may hold commas, or else at the first comma."""
+    first, found, second = names.partition(f"{suffix},")
+    if found:
+        return first + suffix, second
+    first, _, second = names.partition(",")
+    return first, second
+
+
+def _split_npy(names: str) -> tuple[str, str]:
+    if names.lower().endswith(".npy") or "," not in names:
+        return names, f"{os.path.splitext(names)[0]}.ids"
+    return _split_pair(names, ".npy")
+
+
+def _same_file(first: str, second: str) -> bool:
+    return os.path.realpath(first) == os.path.realpath(second)

@@ -1,0 +1,63 @@
+"""What the table formats have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from speakerbox.errors import InputError
+
+Put = Callable[[str, np.ndarray], None]
+"""Writes one checked entry: float32 or float64, a vector or a matrix."""
+
+
+class Run(NamedTuple):
+    """Consecutive entries of one shape, stacked."""
+
+    ids: list[str]
+    data: np.ndarray
+    to_come: int = 0  # at most this many entries follow, where that is known
+
+
+class Table(ABC):
+    """An open table whose entries can be read in any order."""
+
+    ids: list[str]
+
+    @abstractmethod
+    def read(self, index: int) -> np.ndarray: ...
+
+    def entries(self, part: slice) -> Iterator[tuple[str, np.ndarray]]:
+        for index in range(len(self.ids))[part]:
+            yield self.ids[index], self.read(index)
+
+    def runs(self) -> Iterator[Run]:
+        """Every entry, in runs as long as the format can read at once."""
+        for index, (key, array) in enumerate(self.entries(slice(None)), 1):
+            yield Run([key], array[None], len(self.ids) - index)
+
+
+def as_float(array: np.ndarray, source: object) -> np.ndarray:
+    """Double precision stays double; any other real numbers become single."""
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"{source}: expected real numbers, found {array.dtype}")
+    return array.astype(np.float64 if array.dtype.kind == "f" and array.itemsize >= 8 else np.float32, copy=False)
+
+
+def check_ids(ids: list[str], source: object) -> None:
+    """Refuse ids that a list or an archive could not hold, and duplicates."""
+    if "".join(ids).split() != ["".join(ids)] or "" in ids:
+        for key in ids:
+            if key.split() != [key]:
+                raise InputError(f"{source}: the id {key!r} is empty or holds a blank")
+    if len(set(ids)) < len(ids):
+        seen: set[str] = set()
+        for key in ids:
+            remember(key, seen, source)
+
+
+def remember(key: str, seen: set[str], source: object) -> None:
+    if key in seen:
+        raise InputError(f"{source}: duplicate id '{key}'")
+    seen.add(key)
