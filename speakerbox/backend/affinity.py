@@ -1,0 +1,197 @@
+"""Affinity propagation: the preference, when to stop, and the result. The messages are in `messages`."""
+
+import logging
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from speakerbox.backend.exemplars import Assignment
+from speakerbox.backend.graph import NeighbourGraph, neighbour_graph
+from speakerbox.backend.messages import Messages
+from speakerbox.backend.similarity import AnySimilarity
+from speakerbox.errors import InputError
+from speakerbox.progress import progress
+from speakerbox.threads import num_threads
+
+log = logging.getLogger(__name__)
+
+SEARCH_RUNS = 20
+SEARCH_TOLERANCE = 0.01
+
+
+@dataclass(frozen=True)
+class ApOptions:
+    """At most one of the first three sets the preference. With none, it is the median similarity."""
+
+    preference: float | None = None
+    quantile: float | None = None  # of the similarities of pairs i != j
+    num_speakers: int | None = None  # search for the preference that gives about this many clusters
+    damping: float = 0.9
+    max_iter: int = 200
+    convergence_iter: int = 50  # stop once the exemplars have held for this many iterations
+    fitness_patience: int | None = None  # stop once the fitness has not risen for this many, and keep the fittest
+    jitter: float = 1e-13  # seeded spread of the preferences, over the similarities' scale, that breaks exact ties
+    max_memory: float = 4.0  # GB that the lists may grow by
+
+    def __post_init__(self) -> None:
+        if sum(value is not None for value in (self.preference, self.quantile, self.num_speakers)) > 1:
+            raise InputError("give only one of --preference, --preference-quantile and --num-speakers")
+        if not math.isfinite(self.preference or 0):
+            raise InputError(f"the preference must be finite, not {self.preference}")
+        if not 0 <= (self.quantile or 0) <= 1:
+            raise InputError(f"the preference quantile must be from 0 to 1, not {self.quantile}")
+        if not 0.5 <= self.damping < 1:
+            raise InputError(f"the damping must be at least 0.5 and below 1, not {self.damping}")
+        for name in ("num_speakers", "max_iter", "convergence_iter", "fitness_patience"):
+            if (value := getattr(self, name)) is not None and value < 1:
+                raise InputError(f"{name} must be at least 1, not {value}")
+
+
+@dataclass(frozen=True)
+class Clustering:
+    labels: np.ndarray  # (N,) cluster numbers from 0, in the order of `exemplars`
+    exemplars: np.ndarray  # (clusters,) rows, ascending
+    preference: float
+    stopped_by: str  # "convergence", "fitness" or "max-iter"
+    fitness: np.ndarray  # (iterations,) net similarity after each iteration; NaN while there is no exemplar
+    num_exemplars: np.ndarray  # (iterations,)
+    net_similarity: float  # the fitness of `labels`
+
+    @property
+    def converged(self) -> bool:
+        return self.stopped_by == "convergence"
+
+    @property
+    def iterations(self) -> int:
+        return len(self.fitness)
+
+    def summary(self) -> str:
+        ending = "converged" if self.converged else f"not converged, stopped by {self.stopped_by}"
+        return f"{describe(self.labels)}; preference {self.preference:.6g}; {self.iterations} iterations, {ending}"
+
+
+def describe(labels: np.ndarray) -> str:
+    sizes = np.bincount(labels)
+    return (
+        f"{len(labels)} vectors in {len(sizes)} clusters of {sizes.min()} to {sizes.max()} "
+        f"(median {np.median(sizes):g}, {np.sum(sizes == 1)} singletons)"
+    )
+
+
+def affinity_propagation(similarity: AnySimilarity | NeighbourGraph, options: ApOptions | None = None) -> Clustering:
+    """The dense algorithm's clusters, exact ties aside. Every vector gets a label, converged or not.
+
+    To cluster one similarity several times, pass `neighbour_graph(similarity)`, which is most of the work.
+    """
+    options = options or ApOptions()
+    graph = similarity if isinstance(similarity, NeighbourGraph) else neighbour_graph(similarity)
+    if options.num_speakers is not None:
+        result = _search(graph, options.num_speakers, options)
+    elif options.preference is not None:
+        result = _run(graph, options.preference, options)
+    else:
+        result = _run(graph, graph.quantile(0.5 if options.quantile is None else options.quantile), options)
+    if result.stopped_by == "max-iter":
+        _warn_if_unsettled(result)
+    return result
+
+
+def _run(graph: NeighbourGraph, preference: float, options: ApOptions) -> Clustering:
+    s, size = graph.points.similarity, len(graph.points.first)
+    assignment = Assignment(s, graph.neighbours)
+
+    def net_similarity() -> float:
+        return float(assignment.value.sum(dtype=np.float64) + preference * np.count_nonzero(assignment.is_exemplar))
+
+    fitness: list[float] = []
+    counts: list[int] = []
+    stopped_by = "convergence"
+    highest, lowest = graph.quantile(1), float(graph.neighbours.value.min(initial=np.inf))
+    if size == 1 or (lowest == highest and graph.quantile(0) == highest):
+        # Nothing tells the points apart, so no message would: each is an exemplar, or any one serves for all.
+        chosen = np.full(size, preference > highest)
+        chosen[graph.points.shuffled[0]] = True
+    else:
+        preferences = np.empty(size)
+        jitter = options.jitter * max(abs(highest), abs(lowest), abs(preference))
+        preferences[graph.points.shuffled] = preference + jitter * np.linspace(-1, 1, size)
+        messages = Messages(s, graph.neighbours, preferences, options.damping, options.max_memory * 1e9)
+        chosen = fittest = np.zeros(size, np.bool_)
+        held, best, best_at = 0, -np.inf, 0
+        with ThreadPoolExecutor(num_threads()) as pool:
+            for t in progress(range(options.max_iter), "affinity propagation"):
+                evidence = messages.step(pool.map if len(messages.shares) > 1 and num_threads() > 1 else map)
+                held = held + 1 if np.array_equal(chosen, evidence > 0) else 1
+                chosen = evidence > 0
+                counts.append(int(np.count_nonzero(chosen)))
+                if not counts[-1]:
+                    fitness.append(np.nan)
+                    continue
+                if held == 1:
+                    assignment.update(chosen)
+                fitness.append(net_similarity() if held == 1 else fitness[-1])
+                if fitness[-1] > best:
+                    fittest, best, best_at = chosen, fitness[-1], t
+                if min(held, t) >= options.convergence_iter:
+                    break
+                if options.fitness_patience and t - best_at >= options.fitness_patience:
+                    chosen, stopped_by = fittest, "fitness"
+                    break
+            else:
+                stopped_by = "max-iter"
+        if not chosen.any():
+            chosen = np.arange(size) == evidence.argmax()
+    assignment.update(chosen)
+    assignment.refine()
+    exemplars, labels = np.unique(assignment.exemplar, return_inverse=True)
+    history = np.array(fitness), np.array(counts, np.int64)
+    return Clustering(
+        labels[graph.points.of_row], graph.points.first[exemplars], preference, stopped_by, *history, net_similarity()
+    )
+
+
+def _search(graph: NeighbourGraph, target: int, options: ApOptions) -> Clustering:
+    """Start at the median, where runs are cheap, bracket the target, then close in on it.
+
+    The search runs over x = log(highest similarity - preference), against which the log count is nearly straight.
+    """
+    size = len(graph.points.first)
+    if target > size:
+        raise InputError(f"cannot find {target} speakers among {size} distinct vectors")
+    highest = graph.quantile(1)
+    spread = highest - graph.quantile(0.5) or abs(highest) or 1.0
+    if target == size:
+        return _run(graph, highest + spread, options)
+    many, few = None, None  # (x, log of count over target) of the nearest runs on either side
+    x, best = math.log(spread), None
+    for _ in range(SEARCH_RUNS):
+        result = _run(graph, highest - math.exp(x), options)
+        count = len(result.exemplars)
+        log.debug("preference %.6g gives %d clusters", result.preference, count)
+        if best is None or abs(count - target) < abs(len(best.exemplars) - target):
+            best = result
+        if abs(count - target) <= SEARCH_TOLERANCE * target:
+            return result
+        error = math.log(count / target)
+        many, few = ((x, error), few) if error > 0 else (many, (x, error))
+        if many and few:
+            x = many[0] + (few[0] - many[0]) * min(max(many[1] / (many[1] - few[1]), 0.2), 0.8)
+        else:
+            x += math.copysign(min(max(abs(error), 0.3), 1.0), error)
+    assert best is not None
+    log.warning("no preference tried gives %d clusters; the nearest count is %d", target, len(best.exemplars))
+    return best
+
+
+def _warn_if_unsettled(result: Clustering) -> None:
+    """Stopping early is part of the method, but not before exemplars emerge, nor while they swing widely."""
+    recent = result.num_exemplars[-10:]
+    if not recent[-1]:
+        log.warning("no exemplar after %d iterations, so all is one cluster; raise --max-iter", result.iterations)
+    elif recent.max() > 1.5 * recent.min() + 1:
+        log.warning(
+            "the clusters are unsettled: %d to %d exemplars in the last %d iterations; raise --max-iter or --damping",
+            *(recent.min(), recent.max(), len(recent)),
+        )

@@ -1,0 +1,96 @@
+"""From a set of exemplars to clusters."""
+
+import numpy as np
+
+from speakerbox.backend.neighbours import Neighbours
+from speakerbox.backend.similarity import AnySimilarity, Similarity, spans
+from speakerbox.jit import kernel
+
+
+class Assignment:
+    """Each point's most similar exemplar, kept up to date as the exemplars change."""
+
+    def __init__(self, s: AnySimilarity, neighbours: Neighbours) -> None:
+        self.s, self.neighbours = s, neighbours
+        self.is_exemplar = np.zeros(len(s), np.bool_)
+        self.exemplar = np.arange(len(s))
+        self.value = np.zeros(len(s), np.float32)  # the similarity to it; 0 for an exemplar
+
+    def update(self, is_exemplar: np.ndarray) -> None:
+        """There must be at least one exemplar."""
+        lists = self.neighbours
+        far = np.flatnonzero(_first_listed(lists.index, lists.value, is_exemplar, self.exemplar, self.value))
+        if len(far):
+            # With none in its list, a point whose exemplar remains need look at the new ones only.
+            remains = is_exemplar[self.exemplar[far]]
+            self.value[far[~remains]] = -np.inf
+            self._compare(far[remains], np.flatnonzero(is_exemplar & ~self.is_exemplar))
+            self._compare(far[~remains], np.flatnonzero(is_exemplar))
+        self.is_exemplar = is_exemplar
+
+    def _compare(self, points: np.ndarray, exemplars: np.ndarray) -> None:
+        for columns in (exemplars[span] for span in spans(len(exemplars), 4096)):
+            for rows in (points[span] for span in spans(len(points), 256)):
+                block = self.s.block(rows, columns)
+                best = block.argmax(1)
+                value = block[np.arange(len(rows)), best]
+                better = value > self.value[rows]
+                self.exemplar[rows[better]], self.value[rows[better]] = columns[best[better]], value[better]
+
+    def refine(self) -> None:
+        """Make each cluster's exemplar the member that suits the others best, and assign again."""
+        members = np.argsort(self.exemplar, kind="stable")
+        starts = np.flatnonzero(np.diff(self.exemplar[members], prepend=-1, append=len(members)))
+        if isinstance(self.s, Similarity):
+            support = _support(self.s.u, self.s.q, members, starts)
+        else:
+            support = np.empty(len(members))
+            for cluster in np.split(members, starts[1:-1]):
+                block = self.s.block(cluster, cluster)
+                np.fill_diagonal(block, 0)
+                support[cluster] = block.sum(0, dtype=np.float64)
+        # In a tie, which every cluster of two is, the exemplar that the messages chose stays.
+        ranked = np.lexsort((~self.is_exemplar, -support, self.exemplar))
+        is_exemplar = np.zeros(len(members), np.bool_)
+        is_exemplar[ranked[starts[:-1]]] = True
+        self.update(is_exemplar)
+
+
+@kernel
+def _first_listed(
+    index: np.ndarray, value: np.ndarray, is_exemplar: np.ndarray, exemplar: np.ndarray, similarity: np.ndarray
+) -> np.ndarray:
+    """Assign the points that are exemplars or list one. Flags the others."""
+    far = np.zeros(len(index), np.bool_)
+    for i in range(len(index)):
+        if is_exemplar[i]:
+            exemplar[i], similarity[i] = i, 0
+            continue
+        for p in range(index.shape[1]):
+            if is_exemplar[np.uint32(index[i, p])]:
+                exemplar[i], similarity[i] = index[i, p], value[i, p]
+                break
+        else:
+            far[i] = True
+    return far
+
+
+@kernel(fastmath={"reassoc"})
+def _support(u: np.ndarray, q: np.ndarray, members: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """For each k, the sum of s(i, k) over the other members i of its cluster. Zero in clusters of one or two."""
+    support, total = np.zeros(len(q)), np.empty(u.shape[1])
+    for c in range(len(starts) - 1):
+        cluster = members[starts[c] : starts[c + 1]]
+        if len(cluster) <= 2:
+            continue
+        total[:], q_total = 0.0, 0.0
+        for i in cluster:
+            q_total += q[i]
+            for d in range(len(total)):
+                total[d] += u[i, d]
+        for k in cluster:
+            product = 0.0
+            for d in range(len(total)):
+                product += u[k, d] * (total[d] - u[k, d])
+            support[k] = product + q_total + (len(cluster) - 2) * q[k]
+    return support

@@ -1,0 +1,209 @@
+"""Affinity propagation's messages, exactly as the dense algorithm has them, in memory linear in N.
+
+Frey and Dueck, "Clustering by Passing Messages Between Data Points", Science 315, 2007. From zero, and damped:
+
+    r(i, k) <- s(i, k) - max over k' != k of (a(i, k') + s(i, k'))
+    a(i, k) <- min(0, r(k, k) + sum over i' != i, k of max(0, r(i', k)))
+    a(k, k) <- sum over i' != k of max(0, r(i', k))
+
+Call a pair i != k idle while k has never been row i's best and r(i, k) has never been positive. After t iterations
+with damping lambda, an idle pair needs no storage:
+
+    r(i, k) = (1 - lambda^t) s(i, k) - m_i    where m_i is the damped maximum of a + s in row i
+    a(i, k) = a_k                             the damped min(0, r(k, k) + sum of column k's positive r)
+
+Each row holds its stored pairs, then its nearest idle pairs in descending s. As a <= 0 off the diagonal, a scan stops
+once s falls to the second-best a + s. A row that reaches the end of its list is lengthened before it is updated.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from speakerbox.backend.neighbours import Neighbours, find_neighbours_of
+from speakerbox.backend.similarity import AnySimilarity, spans
+from speakerbox.errors import InputError
+from speakerbox.jit import kernel
+
+GROWTH = 4
+PAIR = np.dtype([("k", np.int32), ("s", np.float32)], align=True)
+MESSAGE = np.dtype([("r", np.float64), ("a", np.float64)], align=True)
+ROW = np.dtype(
+    [("start", np.int64), ("length", np.int32), ("stored", np.int32), ("floor", np.float64)]
+    + [(name, np.float64) for name in ("preference", "m", "r", "a")],  # r and a are the diagonal's
+    align=True,
+)
+
+
+class TooFewClusters(InputError):
+    """The preference is so low that the lists outgrow the memory limit."""
+
+
+class Messages:
+    def __init__(
+        self, s: AnySimilarity, neighbours: Neighbours, preference: np.ndarray, damping: float, max_bytes: float
+    ) -> None:
+        size, count = neighbours.index.shape
+        self.s, self.damping, self.iterations = s, damping, 0
+        self.rows = np.zeros(size, ROW)
+        self.rows["start"], self.rows["length"] = np.arange(size) * count, count
+        self.rows["floor"], self.rows["preference"] = neighbours.value[:, -1], preference
+        self.used = size * count
+        self.most = self.used + max_bytes / (PAIR.itemsize + MESSAGE.itemsize)
+        self.pairs, self.messages = np.empty(self.used, PAIR), np.empty(self.used, MESSAGE)
+        self.pairs["k"], self.pairs["s"] = neighbours.index.ravel(), neighbours.value.ravel()
+        self.a_idle, self.column = np.zeros(size), np.zeros(size)
+        self.short = np.zeros(size, np.bool_)
+        # Each share of the rows sums its own columns. Their number depends on N alone, and so does the rounding.
+        self.shares = np.array_split(np.arange(size), 8 if size > 50_000 else 4 if size > 10_000 else 1)
+        self.positive = np.zeros((len(self.shares), size))
+
+    def step(self, map_: Callable[..., Iterable[Any]]) -> np.ndarray:
+        """One iteration, its shares run through `map_`. Returns a(k, k) + r(k, k), positive for exemplars."""
+        a_max = self.a_idle.max()
+
+        def update(which: np.ndarray, positive: np.ndarray, first_try: bool = True) -> int:
+            state = self.rows, self.pairs, self.messages, self.a_idle, self.column, self.short
+            return _update_rows(*state, which, positive, a_max, self.damping, self.iterations, first_try)
+
+        short = sum(map_(update, self.shares, self.positive))
+        while short:
+            which = np.flatnonzero(self.short)
+            self._lengthen(which)
+            short = update(which, self.positive[0], False)
+        self.iterations += 1
+        return _update_columns(self.rows, self.positive, self.a_idle, self.column, self.damping)
+
+    def _lengthen(self, which: np.ndarray) -> None:
+        lengths = np.minimum(GROWTH * self.rows["length"][which], len(self.rows) - 1)
+        needed = self.used + int(lengths.sum())
+        if needed > self.most:
+            raise TooFewClusters(
+                "the preference gives so few clusters that the messages outgrow --max-memory; "
+                "raise the preference or the limit, or use ahc-cluster"
+            )
+        if needed > len(self.pairs):
+            for pool in (self.pairs, self.messages):
+                pool.resize(needed + needed // 16, refcheck=False)
+        for length in np.unique(lengths).tolist():
+            rows = which[lengths == length]
+            for span in spans(len(rows), max(2**23 // length, 1)):
+                found = find_neighbours_of(self.s, rows[span], length)
+                _move_rows(self.rows, self.pairs, self.messages, rows[span], found.index, found.value, self.used)
+                self.used += found.index.size
+
+
+@kernel
+def _update_rows(
+    rows: np.ndarray,
+    pairs: np.ndarray,
+    messages: np.ndarray,
+    a_idle: np.ndarray,
+    column: np.ndarray,
+    short: np.ndarray,
+    which: np.ndarray,
+    positive: np.ndarray,
+    a_max: float,
+    damping: float,
+    t: int,
+    first_try: bool,
+) -> int:
+    """Finish the last iteration's a, then update r, adding what is positive to `positive`. Counts the short rows."""
+    at: Any
+    p: Any
+    step, one = 1 - damping, np.uint64(1)  # unsigned indices skip the test for negative ones
+    c_old, c_new = 1 - damping**t, 1 - damping ** (t + 1)
+    shorts = 0
+    for i in which:
+        row = rows[i]
+        start = np.uint64(row.start)
+        idle, end = start + np.uint64(row.stored), start + np.uint64(row.length)
+        diagonal = row.preference + row.a
+        best, second = diagonal, -np.inf
+        at = end  # the best pair; the diagonal has no place in the list
+        for p in range(start, idle):
+            message = messages[p]
+            if first_try:
+                others = column[np.uint32(pairs[p].k)] - max(message.r, 0.0)
+                message.a = damping * message.a + step * min(others, 0.0)
+            v = message.a + pairs[p].s
+            at = p if v > best else at
+            best, second = max(best, v), max(second, min(best, v))
+        p = idle
+        while p < end and pairs[p].s + a_max > second:
+            v = a_idle[np.uint32(pairs[p].k)] + pairs[p].s
+            at = p if v > best else at
+            best, second = max(best, v), max(second, min(best, v))
+            p += one
+        m = damping * row.m + step * best
+        short[i] = row.length < len(rows) - 1 and (row.floor + a_max > second or c_new * row.floor > m)
+        if short[i]:
+            shorts += 1
+            continue
+
+        stored = idle
+        while stored < end and c_new * pairs[stored].s > m:
+            stored += one
+        if stored <= at < end:  # move the best up to the stored pairs, keeping the others sorted
+            k, s = pairs[at].k, pairs[at].s
+            while at > stored:
+                pairs[at].k, pairs[at].s = pairs[at - one].k, pairs[at - one].s
+                at -= one
+            pairs[at].k, pairs[at].s = k, s
+            stored += one
+        for p in range(idle, stored):
+            messages[p].r, messages[p].a = c_old * pairs[p].s - row.m, a_idle[pairs[p].k]
+        for p in range(start, stored):
+            r = damping * messages[p].r + step * (pairs[p].s - (second if p == at else best))
+            messages[p].r = r
+            positive[np.uint32(pairs[p].k)] += max(r, 0.0)
+        row.r = damping * row.r + step * (row.preference - (second if at == end else best))
+        row.m, row.stored = m, stored - start
+    return shorts
+
+
+@kernel
+def _update_columns(
+    rows: np.ndarray, positive: np.ndarray, a_idle: np.ndarray, column: np.ndarray, damping: float
+) -> np.ndarray:
+    evidence = np.empty(len(rows))
+    for k in range(len(rows)):
+        row, total = rows[k], 0.0
+        for share in range(len(positive)):
+            total += positive[share, k]
+            positive[share, k] = 0.0
+        column[k] = row.r + total
+        a_idle[k] = damping * a_idle[k] + (1 - damping) * min(column[k], 0.0)
+        row.a = damping * row.a + (1 - damping) * total
+        evidence[k] = row.a + row.r
+    return evidence
+
+
+@kernel
+def _move_rows(
+    rows: np.ndarray,
+    pairs: np.ndarray,
+    messages: np.ndarray,
+    which: np.ndarray,
+    index: np.ndarray,
+    value: np.ndarray,
+    to: int,
+) -> None:
+    """Copy these rows to the pool's free end, at `to`, and add the neighbours that they lack."""
+    listed_by = np.full(len(rows), -1, np.int32)
+    length = index.shape[1]
+    for w, i in enumerate(which):
+        row = rows[i]
+        for p in range(row.length):
+            old, new = row.start + p, to + p
+            pairs[new].k, pairs[new].s = pairs[old].k, pairs[old].s
+            messages[new].r, messages[new].a = messages[old].r, messages[old].a
+            listed_by[pairs[new].k] = i
+        for p in range(length):
+            if listed_by[index[w, p]] != i and row.length < length:
+                row.floor = min(row.floor, value[w, p])  # another product may round a near tie the other way
+                pairs[to + row.length].k, pairs[to + row.length].s = index[w, p], row.floor
+                row.length += 1
+        row.start = to
+        to += length

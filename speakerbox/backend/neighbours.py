@@ -1,0 +1,214 @@
+"""Each point's most similar others: an exact search over all pairs, tile by tile, that can be split into jobs.
+
+A list is a heap of int64 keys, each a similarity above a point's number. Keys never tie, so the lists do not depend
+on the order in which threads or jobs deliver the tiles.
+"""
+
+import math
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from speakerbox.backend.similarity import TILE, AnySimilarity, spans
+from speakerbox.errors import InputError, some
+from speakerbox.jit import kernel
+from speakerbox.jobs import Job
+from speakerbox.progress import progress
+from speakerbox.threads import thread_map
+
+NEIGHBOURS = 64  # a matter of speed only: what a list lacks is computed when it is needed
+EMPTY = -0x7F800001 << 32  # the key of minus infinity
+GATHER_BYTES = np.uint64(0x0102040810204080)  # a product with it holds eight 0/1 bytes as the bits of its top byte
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """index (N, K) int32 and value (N, K) float32, each row in descending similarity."""
+
+    index: np.ndarray
+    value: np.ndarray
+
+
+@dataclass(frozen=True)
+class NeighbourPart:
+    """What job `job` of `jobs` found among `size` points: heaps `keys` (M, K) for the `rows` (M,) that it touched."""
+
+    job: int
+    jobs: int
+    size: int
+    rows: np.ndarray
+    keys: np.ndarray
+
+
+def find_neighbours(s: AnySimilarity, count: int = NEIGHBOURS) -> Neighbours:
+    return _sorted(_search(s, _tiles(s, Job(1, 1)), count))
+
+
+def find_neighbours_of(s: AnySimilarity, rows: np.ndarray, count: int) -> Neighbours:
+    """The lists of these rows alone."""
+    keys, floor = _empty_heaps(len(rows), count)
+    groups, q = spans(len(rows)), s.q
+    locks = [Lock() for _ in groups]
+    width = TILE * min(TILE // len(rows[:TILE]), 8)
+
+    def visit(tile: tuple[int, slice]) -> None:
+        group, columns = groups[tile[0]], tile[1]
+        products = s.products(rows[group], columns)
+        with locks[tile[0]]:
+            _offer(products, q, rows[group], columns.start, keys, floor, group.start, False)
+
+    list(thread_map(visit, [(g, columns) for columns in spans(len(s), width) for g in range(len(groups))]))
+    return _sorted(keys)
+
+
+def find_part(s: AnySimilarity, job: Job) -> NeighbourPart:
+    keys = _search(s, _tiles(s, job), NEIGHBOURS)
+    rows = np.flatnonzero((keys != EMPTY).any(1))
+    return NeighbourPart(job.index, job.count, len(s), rows, keys[rows])
+
+
+def merge_parts(s: AnySimilarity, parts: Iterable[NeighbourPart]) -> Neighbours:
+    """The same lists as `find_neighbours`, from the parts of all jobs in any order."""
+    keys, _ = _empty_heaps(len(s), min(NEIGHBOURS, len(s) - 1))
+    seen = []
+    for part in parts:
+        if part.size != len(s) or part.keys.shape != (len(part.rows), keys.shape[1]) or not _agrees(s, part):
+            raise InputError(
+                f"the neighbours of job {part.job}/{part.jobs} belong to other vectors or another similarity; "
+                "give neighbours-find the same input and options"
+            )
+        seen.append((part.job, part.jobs))
+        for span in spans(len(part.rows)):
+            both = np.hstack([keys[part.rows[span]], part.keys[span]])
+            keys[part.rows[span]] = np.sort(both)[:, keys.shape[1] :]
+    if not seen or sorted(seen) != [(job, seen[0][1]) for job in range(1, seen[0][1] + 1)]:
+        found = some([f"{job}/{jobs}" for job, jobs in sorted(seen)], 20)
+        raise InputError(f"expected the neighbours of every job once, found {found or 'none'}")
+    return _sorted(keys)
+
+
+def _agrees(s: AnySimilarity, part: NeighbourPart) -> bool:
+    """Recompute some listed values. A checksum would refuse parts from a processor that rounds differently."""
+    if not len(part.rows):
+        return True
+    probe = slice(None, None, len(part.rows) // 256 + 1)
+    best = _sorted(part.keys[probe].max(1, keepdims=True))
+    block = s.block(part.rows[probe], best.index[:, 0])
+    return np.allclose(block.diagonal(), best.value[:, 0], rtol=0, atol=1e-4 * np.abs(block).max())
+
+
+def _tiles(s: AnySimilarity, job: Job) -> list[tuple[int, int]]:
+    """A job's share of the tiles: a compact patch, so that it touches few rows and its part stays small."""
+    side = len(spans(len(s)))
+    patch = math.ceil(side / math.sqrt(2 * job.count))
+    tiles = [(a, b) for a in range(side) for b in range(a if s.symmetric else 0, side)]
+    tiles.sort(key=lambda tile: (tile[0] // patch, tile[1] // patch))
+    # Along diagonals, successive tiles share no rows, and threads seldom wait for each other.
+    return sorted(tiles[job.slice(len(tiles))], key=lambda tile: tile[1] - tile[0])
+
+
+def _search(s: AnySimilarity, tiles: list[tuple[int, int]], count: int) -> np.ndarray:
+    keys, floor = _empty_heaps(len(s), min(count, len(s) - 1))
+    blocks, every, q = spans(len(s)), np.arange(len(s)), s.q
+    locks = [Lock() for _ in blocks]
+
+    def visit(tile: tuple[int, int]) -> None:
+        rows, columns = blocks[tile[0]], blocks[tile[1]]
+        products = s.products(rows, columns)
+        with ExitStack() as held:
+            for block in sorted(set(tile)):
+                held.enter_context(locks[block])
+            _offer(products, q, every[rows], columns.start, keys, floor, rows.start, s.symmetric)
+
+    if len(s) > 1:
+        list(progress(thread_map(visit, tiles), "neighbours", len(tiles)))
+    return keys
+
+
+def _empty_heaps(rows: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.full((rows, count), EMPTY), np.full(rows, -np.inf, np.float32)
+
+
+def _sorted(keys: np.ndarray) -> Neighbours:
+    index, bits = np.empty(keys.shape, np.int32), np.empty(keys.shape, np.int32)
+    for rows in spans(len(keys)):
+        descending = np.sort(keys[rows])[:, ::-1]
+        index[rows] = ~descending.astype(np.int32)
+        high = (descending >> 32).astype(np.int32)
+        bits[rows] = high ^ ((high >> 31) & 0x7FFFFFFF)
+    return Neighbours(index, bits.view(np.float32))
+
+
+def _count_trailing_zeros(typing_context: Any, mask: Any) -> Any:
+    return mask(mask), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(1))
+
+
+_lowest_bit: Any = intrinsic(_count_trailing_zeros)
+
+
+@kernel
+def _push(keys: np.ndarray, floor: np.ndarray, row: int, value: float, point: int) -> None:
+    """Put a pair in place of the row's least, if it is greater. `floor` mirrors the least one's similarity."""
+    bits = np.int64(np.float32(value).view(np.int32))
+    key = ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | (~point & 0xFFFFFFFF)  # integers ordered as the floats are
+    if key <= keys[row, 0]:
+        return
+    one, size = np.uint64(1), np.uint64(keys.shape[1])  # unsigned indices skip the test for negative ones
+    at, child = np.uint64(0), one
+    while child < size:
+        child += np.uint64(keys[row, min(child + one, size - one)] < keys[row, child])
+        if keys[row, child] >= key:
+            break
+        keys[row, at] = keys[row, child]
+        at, child = child, child + child + one
+    keys[row, at] = key
+    bits = keys[row, 0] >> 32
+    floor[row] = np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF)).view(np.float32)
+
+
+@kernel
+def _offer(
+    products: np.ndarray,
+    q: np.ndarray,
+    points: np.ndarray,
+    first_column: int,
+    keys: np.ndarray,
+    floor: np.ndarray,
+    first_heap: int,
+    mirror: bool,
+) -> None:
+    """Offer a tile's pairs to the heaps of its rows, which are `points`, and with `mirror` to its columns' too."""
+    width = products.shape[1]
+    q_column = q[first_column : first_column + width]
+    floor_column = floor[first_column : first_column + width] if mirror else np.full(width, np.inf, np.float32)
+    passed = np.zeros(-(-width // 64) * 64, np.uint8)
+    words = passed.view(np.uint64)
+    for r, point in enumerate(points):
+        heap, q_row, row = first_heap + r, q[point], products[r]
+        # Few pairs reach a floor, and a branch on each would cost more than the product did. So flag them all at
+        # once, pack the flags into bits, and visit the bits that are set.
+        floor_row = floor[heap]
+        for j in range(width):
+            s = row[j] + (q_row + q_column[j])
+            passed[j] = (s >= floor_row) | (s >= floor_column[j])
+        own = point - first_column
+        if 0 <= own < width:
+            passed[0 if mirror else own : own + 1] = 0
+        for group in range(len(words) // 8):
+            mask = np.uint64(0)
+            for w in range(8):
+                mask |= (words[8 * group + w] * GATHER_BYTES) >> np.uint64(56) << np.uint64(8 * w)
+            while mask:
+                j = 64 * group + int(np.int64(_lowest_bit(mask)))
+                mask &= mask - np.uint64(1)
+                s = row[j] + (q_row + q_column[j])
+                if s >= floor[heap]:
+                    _push(keys, floor, heap, s, first_column + j)
+                if s >= floor_column[j]:
+                    _push(keys, floor, first_column + j, s, point)
