@@ -3,8 +3,6 @@
 import logging
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
@@ -15,7 +13,7 @@ from speakerbox.errors import InputError
 from speakerbox.io import records
 from speakerbox.io.scanner import Malformed, Scanner
 from speakerbox.io.specifiers import Specifier
-from speakerbox.io.streams import is_replaceable, open_input, open_output
+from speakerbox.io.streams import is_replaceable, open_input, open_output, open_seekable
 from speakerbox.io.table import Put, Run, Table
 
 log = logging.getLogger(__name__)
@@ -160,15 +158,7 @@ class _IndexedArchive(Table):
 
 @contextmanager
 def open_table(spec: Specifier) -> Iterator[Table]:
-    """Index an archive. One that cannot be read twice is first copied to a temporary file."""
-    with ExitStack() as stack, ExitStack() as source:
-        stream = source.enter_context(open_input(spec.name))
-        if Scanner(stream).size is None:
-            copy = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(stream, copy)
-            source.close()
-            copy.seek(0)
-            stream = copy
+    with open_seekable(spec.name) as stream:
         yield _IndexedArchive(stream, spec)
 
 

@@ -2,60 +2,126 @@
 
 import dataclasses
 import os
+import re
+import shutil
+import tempfile
+import traceback
 import typing
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import h5py
 import numpy as np
 
 from speakerbox.errors import InputError
+from speakerbox.io.streams import (
+    NO_ROOM,
+    Name,
+    describe,
+    is_replaceable,
+    open_output,
+    open_seekable,
+    plain_file,
+    replacing,
+)
 
 T = TypeVar("T")
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 VERSION = 1
+_BEST_PACKING = 1100  # no filter that comes with h5py shrinks data further
 
 
 @contextmanager
-def writing(path: str, kind: str) -> Iterator[h5py.File]:
+def writing(path: Name, kind: str) -> Iterator[h5py.File]:
     """Create a file, which appears under its name only once it is whole."""
-    temporary = f"{path}.{os.getpid()}.tmp"
-    try:
-        with h5py.File(temporary, "w", locking=False) as file:
-            file.attrs["kind"], file.attrs["version"] = kind, VERSION
-            yield file
-        os.replace(temporary, path)
-    finally:
-        with suppress(FileNotFoundError):
-            os.remove(temporary)
+    # Without caches, a full disk fails the call that writes. With them, HDF5 finds out in a destructor and crashes.
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 0, 0, 0)
+    access.set_file_locking(False, True)
+    with _destination(path) as temporary:
+        try:
+            with h5py.File(h5py.h5f.create(os.fsencode(temporary), fapl=access)) as file:
+                file.attrs["kind"], file.attrs["version"] = kind, VERSION
+                yield file
+        except (OSError, RuntimeError) as error:
+            if not (number := _write_errno(error)):
+                raise
+            raise InputError(f"cannot write {path}: {os.strerror(number)}") from None
 
 
 @contextmanager
-def reading(path: str, kind: str, source: IO[bytes] | None = None) -> Iterator[h5py.File]:
+def _destination(path: Name) -> Iterator[Path]:
+    if is_replaceable(path) and not os.fspath(path).endswith(".gz"):
+        with replacing(path) as temporary:
+            yield temporary
+        return
+    with open_output(path) as stream, tempfile.NamedTemporaryFile() as spool:  # HDF5 must be able to seek
+        yield Path(spool.name)
+        shutil.copyfileobj(spool, stream)
+
+
+def _write_errno(error: Exception) -> int | None:
+    """Why HDF5 had no room, if that is what it says. Some of its errors give the number only in their text."""
+    found = re.search(r"errno = (\d+)", str(error))
+    return int(found[1]) if found and int(found[1]) in NO_ROOM else None
+
+
+@contextmanager
+def reading(path: Name, kind: str, source: IO[bytes] | None = None) -> Iterator[h5py.File]:
     """Open a file of this kind, from `source` if given. Files never change in place, so no lock is taken."""
-    try:
-        file = h5py.File(source, "r") if source else h5py.File(path, "r", locking=False)
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else f"not a whole HDF5 file; expected a {kind} file"
-        raise InputError(f"{path}: {reason}") from None
-    with file:
-        found, version = file.attrs.get("kind"), file.attrs.get("version", 0)
-        if found != kind:
-            raise InputError(f"{path}: expected a {kind} file, found {f'a {found}' if found else 'a foreign'} file")
-        if version > VERSION:
-            raise InputError(f"{path}: format version {version} is later than {VERSION}; upgrade speakerbox")
-        yield file
+    name = describe(path)
+    with ExitStack() as stack:
+        if source is None and not (plain_file(path) and os.access(path, os.R_OK)):
+            source = stack.enter_context(open_seekable(path))
+        try:
+            file = stack.enter_context(h5py.File(source, "r") if source else h5py.File(path, "r", locking=False))
+        except (OSError, OverflowError, ValueError):
+            raise InputError(f"{name}: not a whole HDF5 file; expected a {kind} file") from None
+        try:
+            _check_kind(file, kind, name)
+            yield file
+        except Exception as error:
+            if not _raised_by_h5py(error) or _write_errno(error):
+                raise
+            raise InputError(f"{name}: a damaged {kind} file: {error}") from None
 
 
-def save(path: str, kind: str, value: Any) -> None:
+def _check_kind(file: h5py.File, kind: str, name: str) -> None:
+    found, version = (np.asarray(file.attrs.get(key, "")).tolist() for key in ("kind", "version"))
+    found = found.decode(errors="replace") if isinstance(found, bytes) else found
+    if found != kind:
+        raise InputError(f"{name}: expected a {kind} file, found a {found or 'foreign'} file")
+    if not isinstance(version, int):
+        raise InputError(f"{name}: expected an integer in its 'version' attribute")
+    if version > VERSION:
+        raise InputError(f"{name}: format version {version} is later than {VERSION}; upgrade speakerbox")
+
+
+def _raised_by_h5py(error: Exception) -> bool:
+    return any("h5py" in Path(frame.f_code.co_filename).parts for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+def dataset(group: h5py.Group, name: str) -> h5py.Dataset:
+    """A dataset that holds the values that its shape claims. HDF5 would make up any that were never stored."""
+    found = group.get(name)
+    if not isinstance(found, h5py.Dataset):
+        raise InputError(f"{name} is missing")
+    if found.nbytes > found.id.get_storage_size() * (_BEST_PACKING if found.compression else 1):
+        raise InputError(f"{name} claims the shape {found.shape}, but holds fewer values")
+    return found
+
+
+def save(path: Name, kind: str, value: Any) -> None:
     """Store a dataclass: arrays as datasets, scalars as attributes, dataclasses as groups, and None not at all."""
     with writing(path, kind) as file:
         put(file, value)
 
 
-def load(path: str, kind: str, cls: type[T], source: IO[bytes] | None = None) -> T:
+def load(path: Name, kind: str, cls: type[T], source: IO[bytes] | None = None) -> T:
     with reading(path, kind, source) as file:
         try:
             return get(file, cls)
@@ -88,7 +154,7 @@ def get(group: h5py.Group, cls: type[T]) -> T:
         elif isinstance(group[name], h5py.Group):
             values[name] = get(group[name], choices[0] if choices else hint)
         else:
-            values[name] = group[name][()]
+            values[name] = np.asarray(dataset(group, name)[()])
             if values[name].dtype.kind == "f" and not np.isfinite(values[name]).all():
                 raise InputError(f"{name} holds NaN or infinity")
     return cls(**values)

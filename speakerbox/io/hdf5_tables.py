@@ -35,13 +35,10 @@ class _Hdf5Table(Table):
             raise InputError(f"{spec}: 'data' of shape {self.data.shape} does not match the {len(self.ids)} ids")
 
     def _dataset(self, file: h5py.File, name: str) -> h5py.Dataset:
-        dataset = file.get(name)
-        if not isinstance(dataset, h5py.Dataset):
-            raise InputError(f"{self.spec}: '{name}' is missing")
-        # HDF5 makes up values that were never stored. No filter that it ships packs better than 1,100 to 1.
-        if dataset.nbytes > dataset.id.get_storage_size() * (1100 if dataset.compression else 1):
-            raise InputError(f"{self.spec}: '{name}' claims the shape {dataset.shape}, but holds fewer values")
-        return dataset
+        try:
+            return hdf5.dataset(file, name)
+        except InputError as error:
+            raise InputError(f"{self.spec}: {error}") from None
 
     def _rows(self, start: int, stop: int) -> np.ndarray:
         return as_float(self.data[self.offsets[start] : self.offsets[stop]], self.spec)
@@ -71,10 +68,7 @@ class _Hdf5Table(Table):
 @contextmanager
 def open_table(spec: Specifier) -> Iterator[Table]:
     with hdf5.reading(spec.name, KIND) as file:
-        try:
-            yield _Hdf5Table(file, spec)
-        except (OSError, UnicodeDecodeError) as error:
-            raise InputError(f"{spec}: a damaged HDF5 table ({error})") from None
+        yield _Hdf5Table(file, spec)
 
 
 def write_vectors(spec: Specifier, ids: list[str], data: np.ndarray) -> None:

@@ -12,20 +12,14 @@ from speakerbox.backend.transform import Transform
 from speakerbox.errors import InputError
 from speakerbox.io import records
 from speakerbox.io.scanner import Malformed, Scanner
-from speakerbox.io.streams import Name, describe, open_input, open_output
+from speakerbox.io.streams import Name, describe, open_output
 
 _SPACE = re.compile(rb"\s*")
 _DIGITS = 17  # enough to give every double back
 
 
-def read_kaldi_plda(name: Name) -> Plda:
-    """Read a binary or text model. It takes vectors as ivector-plda-scoring does, already preprocessed."""
-    with open_input(name) as stream:
-        content = stream.read()
-    return parse_kaldi_plda(content, name)
-
-
 def parse_kaldi_plda(content: bytes, name: Name) -> Plda:
+    """Parse a binary or text model. It takes vectors as ivector-plda-scoring does, already preprocessed."""
     scanner = Scanner(io.BytesIO(content.removeprefix(b"\xef\xbb\xbf")))
     binary = scanner.accept(records.BINARY)
 

@@ -18,12 +18,12 @@ from speakerbox.errors import InputError
 from speakerbox.io.archives import output_pair
 from speakerbox.io.scanner import Malformed, Scanner
 from speakerbox.io.specifiers import Specifier
-from speakerbox.io.streams import open_input, open_output
+from speakerbox.io.streams import open_input, open_output, open_seekable
 from speakerbox.io.table import Put, Run, Table, as_float
 from speakerbox.io.text import read_rows
 
 _ID_ARRAYS = ("ids", "keys", "names", "utts", "utt_ids")
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError, UnicodeDecodeError)
 
 
 def _read_array(stream: BinaryIO, where: str) -> np.ndarray:
@@ -70,7 +70,7 @@ class _Members(Table):
         self.ids = [name.removesuffix(".npy") for name in archive.namelist()]
 
     def stored(self, index: int) -> np.ndarray:
-        with self.archive.open(self.archive.filelist[index]) as stream:
+        with _reporting(self.spec), self.archive.open(self.archive.filelist[index]) as stream:
             return _read_array(cast(BinaryIO, stream), f"{self.spec}, array '{self.ids[index]}'")
 
     def read(self, index: int) -> np.ndarray:
@@ -96,18 +96,23 @@ def _npz_table(archive: zipfile.ZipFile, spec: Specifier) -> Table:
 
 @contextmanager
 def open_table(spec: Specifier) -> Iterator[Table]:
-    with open_input(spec.name) as stream:
-        if spec.index:
+    if spec.index:
+        with open_input(spec.name) as stream:
             data = _read_array(stream, str(spec))
-            if spec.index.endswith(".ids") and not os.path.exists(spec.index):
-                raise InputError(f"{spec}: its ids belong in {spec.index}, one a line, or say npy:{spec.name},LIST")
-            yield _Stacked([row[0] for _, row in read_rows(spec.index, ["utterance"], more=True)], data, spec)
-            return
-        try:
-            with zipfile.ZipFile(stream if stream.seekable() else io.BytesIO(stream.read())) as archive:
-                yield _npz_table(archive, spec)
-        except _ZIP_ERRORS as error:
-            raise InputError(f"{spec}: not a whole .npz file ({error})") from None
+        if spec.index.endswith(".ids") and not os.path.exists(spec.index):
+            raise InputError(f"{spec}: its ids belong in {spec.index}, one a line, or say npy:{spec.name},LIST")
+        yield _Stacked([row[0] for _, row in read_rows(spec.index, ["utterance"], more=True)], data, spec)
+        return
+    with open_seekable(spec.name) as stream, _reporting(spec), zipfile.ZipFile(stream) as archive:
+        yield _npz_table(archive, spec)
+
+
+@contextmanager
+def _reporting(spec: Specifier) -> Iterator[None]:
+    try:
+        yield
+    except _ZIP_ERRORS as error:
+        raise InputError(f"{spec}: not a whole .npz file ({error})") from None
 
 
 def write_vectors(spec: Specifier, ids: list[str], data: np.ndarray) -> None:

@@ -1,12 +1,11 @@
 """A byte stream with look-ahead, for parsers that must not trust the sizes that a file claims."""
 
-import io
-import os
 import re
-import stat
 from typing import BinaryIO
 
 import numpy as np
+
+from speakerbox.io.streams import file_size
 
 _PIECE = 1 << 22
 
@@ -21,7 +20,7 @@ class Scanner:
     def __init__(self, stream: BinaryIO, read_ahead: int = 1 << 12) -> None:
         self.stream, self.read_ahead = stream, read_ahead
         self.buffer, self.position = b"", 0
-        self.size = _file_size(stream)
+        self.size = file_size(stream)
 
     def tell(self) -> int:
         return self.stream.tell() - len(self.buffer) + self.position
@@ -87,10 +86,3 @@ class Scanner:
         target[: len(piece)] = piece
         self.position += len(piece)
         return len(piece)
-
-
-def _file_size(stream: BinaryIO) -> int | None:
-    if not isinstance(stream, io.BufferedReader | io.BufferedRandom) or not isinstance(stream.raw, io.FileIO):
-        return None
-    status = os.fstat(stream.fileno())
-    return status.st_size if stat.S_ISREG(status.st_mode) else None

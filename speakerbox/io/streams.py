@@ -2,12 +2,15 @@
 
 import errno
 import gzip
+import io
 import os
 import re
 import shutil
 import signal
+import stat
 import subprocess
 import sys
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,7 +22,7 @@ from speakerbox.errors import InputError
 Name = str | os.PathLike[str]
 
 _DESCRIPTOR = re.compile(r"/dev/fd/(\d+)|/proc/self/fd/(\d+)")
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _SIGPIPE_STATUSES = (128 + signal.SIGPIPE, -signal.SIGPIPE)
 
 
@@ -64,6 +67,28 @@ def open_input(name: Name) -> Iterator[BinaryIO]:
     else:
         with _read_file(name) as stream:
             yield stream
+
+
+@contextmanager
+def open_seekable(name: Name) -> Iterator[BinaryIO]:
+    """`open_input` for a reader that jumps about: anything but a regular file is copied to a temporary one."""
+    with ExitStack() as stack:
+        with open_input(name) as stream:
+            if file_size(stream) is not None:
+                yield stream
+                return
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream, copy)
+        copy.seek(0)
+        yield copy
+
+
+def file_size(stream: BinaryIO) -> int | None:
+    """The size of the regular file that `stream` reads directly, if it does."""
+    if not isinstance(getattr(stream, "raw", None), io.FileIO):
+        return None
+    status = os.fstat(stream.fileno())
+    return status.st_size if stat.S_ISREG(status.st_mode) else None
 
 
 @contextmanager
@@ -126,7 +151,7 @@ def _reporting_no_room(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in _NO_ROOM:
+        if error.errno not in NO_ROOM:
             raise
         raise InputError(f"cannot write {name}: {os.strerror(error.errno)}") from error
 
