@@ -4,11 +4,12 @@ import logging
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from speakerbox.backend.exemplars import Assignment
-from speakerbox.backend.graph import NeighbourGraph, neighbour_graph
+from speakerbox.backend.graph import NeighbourGraph, describe_clusters, neighbour_graph
 from speakerbox.backend.messages import Messages
 from speakerbox.backend.similarity import AnySimilarity
 from speakerbox.errors import InputError
@@ -69,15 +70,13 @@ class Clustering:
 
     def summary(self) -> str:
         ending = "converged" if self.converged else f"not converged, stopped by {self.stopped_by}"
-        return f"{describe(self.labels)}; preference {self.preference:.6g}; {self.iterations} iterations, {ending}"
+        run = f"preference {self.preference:.6g}; {self.iterations} iterations, {ending}"
+        return f"{describe_clusters(self.labels)}; {run}"
 
-
-def describe(labels: np.ndarray) -> str:
-    sizes = np.bincount(labels)
-    return (
-        f"{len(labels)} vectors in {len(sizes)} clusters of {sizes.min()} to {sizes.max()} "
-        f"(median {np.median(sizes):g}, {np.sum(sizes == 1)} singletons)"
-    )
+    def report(self) -> dict[str, Any]:
+        names = "preference", "converged", "stopped_by", "iterations", "net_similarity", "fitness", "num_exemplars"
+        counts = {"vectors": len(self.labels), "clusters": len(self.exemplars)}
+        return counts | {name: getattr(self, name) for name in names}
 
 
 def affinity_propagation(similarity: AnySimilarity | NeighbourGraph, options: ApOptions | None = None) -> Clustering:

@@ -89,3 +89,11 @@ def neighbour_graph(s: AnySimilarity, parts: Iterable[NeighbourPart] | None = No
     points = distinct_points(s)
     s = points.similarity
     return NeighbourGraph(points, find_neighbours(s) if parts is None else merge_parts(s, parts))
+
+
+def describe_clusters(labels: np.ndarray) -> str:
+    sizes = np.bincount(labels)
+    return (
+        f"{len(labels)} vectors in {len(sizes)} clusters of {sizes.min()} to {sizes.max()} "
+        f"(median {np.median(sizes):g}, {np.sum(sizes == 1)} singletons)"
+    )
