@@ -1,3 +1,4 @@
+import signal
 from typing import Any
 
 import click
@@ -58,6 +59,8 @@ def main(
     or have one CPU each on Slurm.
     """
     tasks = expand(words)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
+        signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
     if slurm:
         from speakerbox.launcher.slurm import run_slurm
 
