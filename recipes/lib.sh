@@ -146,42 +146,51 @@ parse_options() {
   args=("$@")
 }
 
-# _named_files WORD...: add the files that they name to _files.
+# _named_files WORD...: add the files that they name to _files, and those that list other files to _lists.
 _named_files() {
-  local word path
+  local word kind path paths
   for word; do
     [[ $word != --*=* ]] || word=${word#*=}
+    kind=
     if [[ $word =~ ^(ark,scp|scp,ark)[a-z,]*:([^,]*),(.*) ]]; then
       _named_files "${BASH_REMATCH[2]}" "${BASH_REMATCH[3]}"
       continue
+    elif [[ $word =~ ^([a-z][a-z0-9,]*):(.*) && ! -e $word ]]; then
+      kind=${BASH_REMATCH[1]} word=${BASH_REMATCH[2]}
+    elif [[ $word == *?=?* && ! -e $word && $word != /* ]]; then
+      word=${word#*=}
     fi
-    [[ ! $word =~ ^(ark|scp|h5|npy|npz)[a-z,]*:(.*) ]] || word=${BASH_REMATCH[2]}
-    [[ $word != *?=?* || -e $word ]] || word=${word#*=}
-    for path in "$word" "$word"/* "${word%%"$JOB"*}"[0-9]*"${word#*"$JOB"}"; do
-      if [[ -n $word && -f $path && ($path == "$word" || $path == "$word"/* || $word == *$JOB*) ]]; then
-        [[ $path == /* ]] || path=./$path
-        _files+=("$path")
-      fi
+    [[ -n $word ]] || continue
+    [[ $word == /* ]] || word=./$word
+    paths=("$word" "$word"/*)
+    [[ $word != *$JOB* ]] || paths=("${word%%"$JOB"*}"[0-9]*"${word#*"$JOB"}")
+    for path in "${paths[@]}"; do
+      [[ -f $path ]] || continue
+      _files+=("$path")
+      if [[ $path == *.scp || ($path == "$word" && $kind =~ scp|htk) ]]; then _lists+=("$path"); fi
     done
   done
 }
 
-# The words, and the state of the files that they name. Small files count by content, so that writing the same list
-# again does not make later work stale. Large ones, and the audio or archives behind an scp, count by size and time.
+_sizes_and_times() { { xargs -d '\n' stat -Lc '%s %.9Y %n' -- 2>/dev/null || true; } | cksum; }
+
+# The words, and the state of the files that they name. A few small files count by content, so that writing the same
+# list again does not make later work stale. The rest, and the audio or archives behind an scp, count by size and time.
 _fingerprint() {
-  local _files=() _path
+  local _files=() _lists=()
   printf '%s\n' "$@"
   _named_files "$@"
-  ((${#_files[@]})) || return 0
-  find -L "${_files[@]}" -maxdepth 0 \( -size -65M -exec cksum {} + -o -printf '%s %T@ %p\n' \)
-  for _path in "${_files[@]}"; do
-    [[ $_path == *.scp ]] || continue
-    awk '{ sub(/\r$/, ""); sub(/^[ \t]*[^ \t]+[ \t]+/, ""); sub(/(:[0-9]+)?(\[[0-9:,]*\])?[ \t]*$/, "") }
-         !/\|$/ { if (!seen[$0]++) print; next }
-         { n = split($0, quoted, /["\047]/); for (i = 2; i < n; i += 2) print quoted[i]
-           for (i = 1; i < NF; i++) if (!seen[$i]++) print $i }' "$_path" |
-      { xargs -d '\n' stat -Lc '%s %.9Y %n' -- 2>/dev/null || true; } | cksum
-  done
+  if ((${#_files[@]} > 500)); then
+    printf '%s\n' "${_files[@]}" | _sizes_and_times
+  elif ((${#_files[@]})); then
+    find -L "${_files[@]}" -maxdepth 0 \( -size -65M -exec cksum {} + -o -printf '%s %T@ %p\n' \)
+  fi
+  ((${#_lists[@]})) || return 0
+  # Of a command in wav.scp, any word or quoted string may be a file.
+  awk '{ sub(/\r$/, ""); sub(/^[ \t]*[^ \t]+[ \t]+/, ""); sub(/(:[0-9]+)?(\[[0-9:,]*\])?[ \t]*$/, "") }
+       !/\|$/ { if (!seen[$0]++) print; next }
+       { n = split($0, quoted, /["\047]/); for (i = 2; i < n; i += 2) print quoted[i]
+         for (i = 1; i < NF; i++) if (!seen[$i]++) print $i }' "${_lists[@]}" | _sizes_and_times
 }
 
 once() {

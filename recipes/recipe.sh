@@ -23,7 +23,8 @@
 # backend_stages N          Stages N to N+3: cosine, paper-round<r> (in $exp/paper), default, supervised.
 # report_table KEY [--plot=FILE] [--baseline=NAME] SYSTEM...    A Markdown table on stdout.
 # backend_table             That table for the systems of backend_stages, with $exp/det.png.
-# write_results TITLE TEXT  Write them, and then standard input, to $exp/results.md.
+# write_results TITLE TEXT  Write them, and then standard input, to $exp/results.md, as the stage ends.
+# code TEXT                 A path as Markdown that shows it as it is.
 
 # shellcheck source=lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
@@ -62,8 +63,11 @@ begin() {
 }
 
 _close_stage() {
-  [[ -z $_open_stage ]] || touch "$exp/stages/$_open_stage/done"
+  [[ -n $_open_stage ]] || return 0
+  local folder=$exp/stages/$_open_stage
+  [[ ! -f $folder/results.md ]] || mv "$folder/results.md" "$exp/results.md" || return
   _open_stage=
+  touch "$folder/done"
 }
 
 # Forget stage $1 and those after it, with the scores that they made.
@@ -96,7 +100,7 @@ _stage() {
   fi
   say "stage $number: $title"
   $same || _forget_stages "$number" || exit
-  mkdir -p "$folder" && rm -f "$folder/done" && echo "$inputs" >"$folder/inputs" || exit
+  mkdir -p "$folder" && rm -f "$folder/done" "$folder/results.md" && echo "$inputs" >"$folder/inputs" || exit
   _open_stage=$number
 }
 
@@ -164,9 +168,16 @@ report_table() {
   cat "$exp/log/report.md"
 }
 
+# The file takes its name when the stage closes, since a failure further up the pipe is not known here.
 write_results() {
-  printf '# %s\n\n%s\n\n%s\n' "$1" "$2" "$(cat)" >"$exp/results.md.part"
-  mv "$exp/results.md.part" "$exp/results.md"
+  printf '# %s\n\n%s\n\n%s\n' "$1" "$2" "$(cat)" >"$exp/stages/$_open_stage/results.md"
+}
+
+code() {
+  local fence='`'
+  while [[ $1 == *$fence* ]]; do fence+='`'; done
+  [[ $fence == '`' ]] || set -- " $1 "
+  echo "$fence${1//$'\n'/ }$fence"
 }
 
 # shellcheck source=backend.sh
