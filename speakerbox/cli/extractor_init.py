@@ -1,0 +1,19 @@
+import click
+
+from speakerbox.cli._common import command
+from speakerbox.cli._ivectors import extractor_init_options
+
+
+@command(example="speakerbox extractor-init --ivector-dim=500 ubm.h5 0.h5")
+@extractor_init_options
+@click.argument("ubm")
+@click.argument("extractor_out")
+def main(ubm: str, extractor_out: str, ivector_dim: int, seed: int) -> None:
+    """Start an i-vector extractor at random.
+
+    extractor-acc-stats and extractor-update then train it in jobs. extractor-train does all three in one process.
+    """
+    from speakerbox.frontend.extractor import random_extractor
+    from speakerbox.io.ivector_models import read_ubm, write_model
+
+    write_model(extractor_out, random_extractor(read_ubm(ubm), ivector_dim, seed))

@@ -1,0 +1,186 @@
+"""The total-variability model: i-vector extraction, and training by EM with minimum divergence.
+
+An utterance's Gaussian c has mean mu_c + T_c w, where w ~ N(0, I) has R dimensions. Everything here is in the space
+where each Gaussian has zero mean and unit covariance. Given statistics N_c and F_c, w has
+
+    precision  L = I + sum_c N_c T_c' T_c        mean  L^-1 b,  with b = sum_c T_c' F_c
+
+and that mean is the i-vector. The log-likelihood exceeds that of T = 0 by (b' L^-1 b - log det L) / 2.
+Symmetric R x R matrices are packed, which halves the largest arrays and the products over them.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from speakerbox.errors import InputError
+from speakerbox.frontend import baum_welch
+from speakerbox.frontend.batching import in_parallel
+from speakerbox.frontend.baum_welch import BATCH_UTTERANCES, Statistics
+from speakerbox.frontend.gmm import Gmm
+from speakerbox.frontend.linalg import add_product, inner_product, inverse_cholesky, pack, product, unpack
+
+log = logging.getLogger(__name__)
+
+MIN_COUNT = 1e-3  # a Gaussian that all utterances together use less keeps its T_c
+
+
+@dataclass(frozen=True, eq=False)
+class Extractor:
+    """A UBM and the total-variability matrix T, float32 (C, D, R), in the UBM's whitened space."""
+
+    ubm: Gmm
+    matrix: np.ndarray
+
+    @property
+    def rank(self) -> int:
+        return self.matrix.shape[2]
+
+
+@dataclass(eq=False)
+class ExtractorAccumulator:
+    """Sums over utterances."""
+
+    counts: np.ndarray  # (C,) N_c
+    weighted_moments: np.ndarray  # (C, R(R+1)/2) N_c E[w w']
+    cross: np.ndarray  # (R, C D) E[w] F'
+    moments: np.ndarray  # (R(R+1)/2,) E[w w']
+    num_utterances: int
+    log_likelihood: float
+
+    def __iadd__(self, other: "ExtractorAccumulator") -> "ExtractorAccumulator":
+        """In place, because at full size one accumulator takes most of a gigabyte."""
+        self.counts += other.counts
+        self.weighted_moments += other.weighted_moments
+        self.cross += other.cross
+        self.moments += other.moments
+        self.num_utterances += other.num_utterances
+        self.log_likelihood += other.log_likelihood
+        return self
+
+    @property
+    def objective(self) -> float:
+        """Log-likelihood per frame, above that of the UBM's means."""
+        return self.log_likelihood / max(self.counts.sum(), 1)
+
+
+def check_rank(ubm: Gmm, rank: int) -> None:
+    if rank > ubm.size * ubm.dim:
+        raise InputError(f"--ivector-dim={rank} exceeds the UBM's {ubm.size} Gaussians x {ubm.dim} dimensions")
+
+
+def random_extractor(ubm: Gmm, rank: int, seed: int = 0) -> Extractor:
+    check_rank(ubm, rank)
+    matrix = np.random.default_rng(seed).standard_normal((ubm.size, ubm.dim, rank), np.float32)
+    matrix *= 0.1 / rank**0.5
+    return Extractor(ubm, matrix)
+
+
+def memory_needed(ubm: Gmm, rank: int, training: bool) -> int:
+    """Roughly the peak in bytes. It does not depend on the number of utterances."""
+    packed, supervector = rank * (rank + 1) // 2, ubm.size * ubm.dim
+    model = ubm.size * packed + supervector * rank
+    return 4 * ((2 if training else 1) * model + 2 * BATCH_UTTERANCES * packed) + baum_welch.memory_needed(ubm)
+
+
+def _stack_size(rank: int) -> int:
+    """R x R matrices for a thread to take at once: enough to hide the interpreter, few enough to stay in cache."""
+    return min(128, max(4, 2**18 // rank**2))
+
+
+def _gram(extractor: Extractor) -> np.ndarray:
+    """T_c' T_c for each Gaussian, packed."""
+    T, R = extractor.matrix, extractor.rank
+    gram = np.empty((len(T), R * (R + 1) // 2), np.float32)
+
+    def fill(part: slice) -> None:
+        gram[part] = pack(T[part].mT @ T[part])
+
+    in_parallel(fill, len(T), _stack_size(R))
+    return gram
+
+
+def _posteriors(
+    extractor: Extractor, gram: np.ndarray, stats: Statistics, with_moments: bool
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """E[w], packed E[w w'] (meaningful only `with_moments`), and the log-likelihood of the batch."""
+    U, R = len(stats.counts), extractor.rank
+    b = inner_product(stats.first.reshape(U, -1), extractor.matrix.reshape(-1, R))
+    packed = product(stats.counts, gram)  # holds L - I, until each row is replaced by E[w w']
+    w, log_likelihoods = np.empty((U, R), np.float32), np.zeros(U)
+
+    def solve(part: slice) -> None:
+        L = unpack(packed[part], R)
+        L[:, range(R), range(R)] += 1
+        K = inverse_cholesky(L)
+        z = K @ b[part, :, None]
+        w[part] = (z.mT @ K)[:, 0]
+        if with_moments:
+            log_det = -2 * np.log(K.diagonal(axis1=1, axis2=2), dtype=np.float64).sum(axis=1)
+            log_likelihoods[part] = 0.5 * (np.square(z, dtype=np.float64).sum(axis=(1, 2)) - log_det)
+            root = np.concatenate([K, w[part, None]], axis=1)
+            packed[part] = pack(root.mT @ root)
+
+    in_parallel(solve, U, _stack_size(R))
+    return w, packed, float(log_likelihoods.sum())
+
+
+def extract(extractor: Extractor, batches: Iterable[Statistics]) -> Iterator[tuple[str, np.ndarray]]:
+    """Each utterance's id and i-vector."""
+    gram = _gram(extractor)
+    for stats in batches:
+        yield from zip(stats.ids, _posteriors(extractor, gram, stats, with_moments=False)[0], strict=True)
+
+
+def accumulate(extractor: Extractor, batches: Iterable[Statistics]) -> ExtractorAccumulator:
+    """The E step."""
+    C, D, R = extractor.matrix.shape
+    gram = _gram(extractor)
+    total = ExtractorAccumulator(
+        np.zeros(C), np.zeros_like(gram), np.zeros((R, C * D), np.float32), np.zeros(gram.shape[1]), 0, 0.0
+    )
+    for stats in batches:
+        w, moments, log_likelihood = _posteriors(extractor, gram, stats, with_moments=True)
+        add_product(total.weighted_moments, stats.counts.T, moments)
+        add_product(total.cross, w.T, stats.first.reshape(len(w), -1))
+        total.counts += stats.counts.sum(axis=0, dtype=np.float64)
+        total.moments += moments.sum(axis=0)
+        total.num_utterances += len(w)
+        total.log_likelihood += log_likelihood
+    return total
+
+
+def update(extractor: Extractor, stats: ExtractorAccumulator) -> Extractor:
+    """The M step, T_c = (sum F_c E[w]') (sum N_c E[w w'])^-1, then minimum divergence.
+
+    The prior that fits best is N(0, mean E[w w']). Multiplying T by that covariance's Cholesky factor gives the same
+    likelihood with the prior still N(0, I), and makes EM converge in a few iterations.
+    """
+    if not stats.num_utterances:
+        raise InputError("there are no utterances to train on")
+    C, D, R = extractor.matrix.shape
+    prior_root = np.linalg.cholesky(unpack(stats.moments[None] / stats.num_utterances, R)[0]).astype(np.float32)
+    cross = stats.cross.T.reshape(C, D, R)
+    matrix = np.empty_like(extractor.matrix)
+
+    def solve(part: slice) -> None:
+        unused = stats.counts[part] < MIN_COUNT
+        A = unpack(stats.weighted_moments[part], R)
+        A[unused] = np.eye(R)
+        K = inverse_cholesky(A)
+        T = np.ascontiguousarray(cross[part]) @ K.mT @ K
+        T[unused] = extractor.matrix[part][unused]
+        matrix[part] = T @ prior_root
+
+    in_parallel(solve, C, _stack_size(R))
+    return Extractor(extractor.ubm, matrix)
+
+
+def log_step(extractor: Extractor, stats: ExtractorAccumulator, prefix: str = "") -> None:
+    log.info("%slog-likelihood gain %.5f a frame over %d utterances", prefix, stats.objective, stats.num_utterances)
+    if stats.num_utterances < extractor.rank:
+        log.warning(
+            "%d utterances cannot fill %d dimensions; lower --ivector-dim", stats.num_utterances, extractor.rank
+        )
