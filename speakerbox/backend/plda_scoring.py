@@ -1,0 +1,153 @@
+"""PLDA log-likelihood ratios for any numbers of enrolment and test vectors (Liu, Yu and Li, Eq. 5 and 9).
+
+Where the within-speaker covariance is I and the between-speaker covariance diag(psi), n vectors with sum s have,
+up to terms that cancel, the log likelihood of coming from one speaker
+
+    L(n, s) = 1/2 sum_d ( psi_d s_d^2 / (1 + n psi_d) - log(1 + n psi_d) ),
+
+so Eq. 9 is L(n1 + n2, s1 + s2) - L(n1, s1) - L(n2, s2), with no block matrix.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from speakerbox.backend.plda import Plda
+from speakerbox.backend.scoring import (
+    ALL,
+    FactorScorer,
+    Groups,
+    Scorer,
+    chunks,
+    group_means,
+    group_sizes,
+    worth_compiling,
+)
+from speakerbox.backend.transform import length_normalise
+from speakerbox.errors import InputError
+
+Mode = Literal["joint", "vector-mean", "score-mean"]
+KaldiNorm = Literal["model", "simple", "none"]
+
+
+def plda_scorer(
+    model: Plda,
+    enroll: np.ndarray,
+    test: np.ndarray,
+    enroll_groups: Groups = None,
+    test_groups: Groups = None,
+    *,
+    mode: Mode = "joint",
+    enroll_counts: np.ndarray | None = None,
+    kaldi_norm: KaldiNorm = "model",
+) -> Scorer:
+    """Score raw `enroll` vectors against raw `test` vectors, singly or in groups of rows.
+
+    "joint" is the generalised hypothesis test, "vector-mean" scores each group's mean as one vector, and "score-mean"
+    averages the scores of all pairs. `enroll_counts` says of how many vectors each enrolment is already the mean, as
+    Kaldi's --num-utts does. `kaldi_norm` applies to models read from Kaldi's files only.
+    """
+    if mode not in ("joint", "vector-mean", "score-mean"):
+        raise InputError(f"expected the mode joint, vector-mean or score-mean, got {mode}")
+    if enroll_counts is not None and (mode != "joint" or enroll_groups is not None):
+        raise InputError("--num-utts describes vectors that are already means: it excludes --enroll-map and --mode")
+    psi = model.speaker_psi.astype(np.float64)
+
+    def side(raw: np.ndarray, groups: Groups, n: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The sum s and the count n of each thing to score."""
+        x = model.project(raw)
+        x = x if mode == "score-mean" else group_means(x, groups)
+        n = group_sizes(x, groups if mode == "joint" else None) if n is None else n
+        for part in chunks(len(x)):
+            if model.kaldi_norm:
+                x[part] = _kaldi_normalise(x[part], n[part], psi, kaldi_norm)
+            x[part] *= n[part, None]
+        return x.astype(np.float32, copy=False), n
+
+    s1, n1 = side(enroll, enroll_groups, enroll_counts)
+    same = test is enroll and test_groups is enroll_groups and enroll_counts is None
+    s2, n2 = (s1, n1) if same else side(test, test_groups)
+    if len(np.unique(n1)) != 1 or len(np.unique(n2)) != 1:
+        return JointScorer(psi, s1, n1, _likelihood(psi, n1, s1), s2, n2, _likelihood(psi, n2, s2))
+
+    total = n1[0] + n2[0]
+
+    def factor(s: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One side's share of the score, overwriting s. Half of the constant in L(n1 + n2) goes to each side."""
+        offset = _likelihood(psi, np.full_like(n, total), s) - _likelihood(psi, n, s) + np.log1p(total * psi).sum() / 4
+        s *= np.sqrt(psi / (1 + total * psi))
+        return s, offset
+
+    u, a = factor(s1, n1)
+    v, b = (u, a) if same else factor(s2, n2)
+    if mode == "score-mean":  # the score is linear in each side's factors
+        u, a = group_means(u, enroll_groups), group_means(a, enroll_groups)
+        v, b = group_means(v, test_groups), group_means(b, test_groups)
+    return FactorScorer(u, v, a, b)
+
+
+def _kaldi_normalise(x: np.ndarray, n: np.ndarray, psi: np.ndarray, how: KaldiNorm) -> np.ndarray:
+    """Scale means of n vectors as ivector-plda-scoring does: to the length that the model expects, or to sqrt(D)."""
+    if how == "none":
+        return x
+    deviation = np.sqrt(psi + 1 / n[:, None]) if how == "model" else 1
+    return length_normalise(x / deviation) * deviation * np.sqrt(x.shape[1])
+
+
+def _terms(psi: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """L(n[i], s) = weights[which[i]] . s^2 + constants[which[i]]"""
+    counts, which = np.unique(n, return_inverse=True)
+    spread = 1 + counts[:, None] * psi
+    return psi / spread / 2, -np.log(spread).sum(axis=1) / 2, which
+
+
+def _likelihood(psi: np.ndarray, n: np.ndarray, s: np.ndarray) -> np.ndarray:
+    weights, constants, which = _terms(psi, n)
+    result = constants[which]
+    for part in chunks(len(s), 256):
+        squares = np.square(s[part], dtype=np.float64)
+        result[part] += squares @ weights[0] if len(weights) == 1 else np.vecdot(squares, weights[which[part]])
+    return result
+
+
+@dataclass(frozen=True)
+class JointScorer:
+    """Eq. 9 where the counts vary, so that the score has no single pair of factors."""
+
+    psi: np.ndarray
+    s1: np.ndarray  # (enrolments, rank) sums
+    n1: np.ndarray  # counts
+    l1: np.ndarray  # L(n1, s1)
+    s2: np.ndarray
+    n2: np.ndarray
+    l2: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.s1), len(self.s2)
+
+    def matrix(self, rows: slice = ALL, columns: slice = ALL) -> np.ndarray:
+        s1, n1, s2, n2 = self.s1[rows].astype(np.float64), self.n1[rows], self.s2[columns], self.n2[columns]
+        scores = -self.l1[rows, None] - self.l2[columns]
+        for count in np.unique(n2):
+            same = ALL if (n2 == count).all() else n2 == count
+            t = s2[same].astype(np.float64)
+            weights, constants, which = _terms(self.psi, n1 + count)
+            weighted = weights[which] * s1
+            by_row = np.vecdot(weighted, s1) + constants[which]
+            scores[:, same] += 2 * weighted @ t.T + by_row[:, None] + (weights @ np.square(t).T)[which]
+        return scores
+
+    def pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        weights, constants, which = _terms(self.psi, self.n1[rows] + self.n2[columns])
+        scores = constants[which] - self.l1[rows] - self.l2[columns]
+        if worth_compiling(2 * len(rows) * len(self.psi)):
+            from speakerbox.backend.scoring_kernels import add_weighted_squares
+
+            add_weighted_squares(self.s1, self.s2, rows, columns, weights, which, scores)
+        else:
+            for part in chunks(len(rows), 256):
+                s = np.add(self.s1[rows[part]], self.s2[columns[part]], dtype=np.float64)
+                scores[part] += np.vecdot(s * s, weights[which[part]])
+        return scores
