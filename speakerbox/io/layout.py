@@ -67,7 +67,7 @@ class Layout:
 def find_layout(lines: Sequence[str], source: str) -> Layout:
     """Work out the layout from the first `HEAD_LINES` lines of the file called `source`.
 
-    A header is a row made only of `COLUMN_NAMES`. Lines above it are a title, and so are
+    A header is a row made of `COLUMN_NAMES`. Lines above it are a title, and so are
     leading `# comments`. Commas or semicolons separate fields only where every row has one
     and blanks do not already do so: ids may hold either.
     """
@@ -80,19 +80,18 @@ def find_layout(lines: Sequence[str], source: str) -> Layout:
                 break
             skip = n
     data = [line for n, line in rows if n > skip]
-    separator = next((mark for mark in ";," if _separates(mark, data)), None)
+    separator = next((mark for mark in ";," if _separates(mark, data, lines[skip - 1] if header else "")), None)
     quoted = separator is None and bool(data) and all(map(_QUOTED.search, data))
     layout = Layout(skip, separator, header, quoted)
 
-    # Never drop what may be data: a title must differ from the rows, or stand apart.
-    title = [(n, line) for n, line in rows if n < skip and not line.startswith("#")]
-    if header and title and title[-1][0] == skip - 1:
-        n, line = title[-1]
-        if len(layout.split(line)) == len(header) and not _header_fields(line):
-            raise InputError(
-                f"{source}, line {skip}: a header row below line {n}, which may be data; "
-                "remove the header, or put a blank line under the title"
-            )
+    # Never drop what may be data: a title differs from the rows, or is one line that stands apart.
+    above = [(n, line) for n, line in rows if n < skip and not line.startswith("#") and not _header_fields(line)]
+    doubtful = [n for n, line in above if header and len(layout.split(line)) == len(header)]
+    if doubtful and (len(doubtful) > 1 or doubtful[0] + 1 in dict(rows)):
+        raise InputError(
+            f"{source}, line {skip}: a header row below line {doubtful[-1]}, which may be data; "
+            "remove the header, or the title above it"
+        )
     return layout
 
 
@@ -112,7 +111,10 @@ def _header_fields(line: str) -> tuple[str, ...]:
     line = line.lstrip("# ")
     mark = next((mark for mark in ";,\t" if mark in line), None)
     fields = _split_csv(line, mark) if mark else line.split()
-    if not all(any(_is_name_of(field, column) for column in _NAMES) for field in fields):
+    others = [field for field in fields if not any(_is_name_of(field, column) for column in _NAMES)]
+    # A spreadsheet may have columns of its own, such as remarks. Two of our names must then vouch for the row.
+    names = [field for field in fields if field not in others and field.lower() != "target"]
+    if others and (mark not in (";", ",") or len(names) < 2 or re.search(r"\d", "".join(others))):
         return ()
     plain = [field.lower() for field in fields if not _NUMBERED.fullmatch(field)]
     if len(plain) < len(fields) and (len(fields) < 3 or not {"label", "score"} & set(plain)):
@@ -127,7 +129,9 @@ def _is_name_of(field: str, column: str) -> bool:
     return not _NAMES[column].isdisjoint((name, re.sub(r"(ids?|name|s)$", "", name)))
 
 
-def _separates(mark: str, lines: list[str]) -> bool:
+def _separates(mark: str, lines: list[str], header: str) -> bool:
+    if mark in header:
+        return all(mark in line for line in lines)
     return bool(lines) and all(
         mark in line and all(len(field.split()) <= 1 for field in _split_csv(line, mark)) for line in lines
     )

@@ -134,6 +134,8 @@ def read_text(scanner: Scanner, dtype: type) -> np.ndarray:
 
 def _text_body(scanner: Scanner) -> bytes:
     start = scanner.peek(64)
+    if start == BINARY[:1]:
+        raise Malformed("truncated inside a header")
     for mark, what in _FOREIGN.items():
         if start.startswith(mark):
             raise Malformed(f"expected a vector or a matrix, found {what}")

@@ -38,6 +38,9 @@ class Scanner:
     def fill(self, count: int) -> int:
         """Buffer at least `count` bytes, or all that are left, and return how many are buffered."""
         if (have := len(self.buffer) - self.position) < count:
+            if self.size is not None and count > self.read_ahead:  # reading the tail again beats copying a block
+                self.seek(self.tell())
+                have = 0
             self.buffer = self.buffer[self.position :] + self.stream.read(max(count - have, self.read_ahead))
             self.position = 0
         return len(self.buffer) - self.position

@@ -34,6 +34,7 @@ class _Script(Table):
         places = _read_script(spec)
         self.spec, self.ids, self.places = spec, list(places), list(places.values())
         self.files: dict[str, tuple[Scanner, ExitStack]] = {}
+        self.whole: tuple[str | None, np.ndarray] = None, np.empty(0)  # successive ranges mostly cut one recording
 
     def close(self) -> None:
         while self.files:
@@ -55,7 +56,9 @@ class _Script(Table):
         try:
             if place.endswith("]") and "[" in place:
                 name, _, span = place[:-1].rpartition("[")
-                return _cut(self._read_place(name), span)
+                if name != self.whole[0]:
+                    self.whole = name, self._read_place(name)
+                return _cut(self.whole[1], span)
             return self._read_place(place)
         except Malformed as error:
             raise InputError(f"{self.spec}, key '{self.ids[index]}': {place}: {error}") from None

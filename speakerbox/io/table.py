@@ -1,5 +1,6 @@
 """What the table formats have in common."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -7,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from speakerbox.errors import InputError
+
+_NOT_IN_ID = re.compile(r"[\x00-\x20\x7f\ud800-\udfff]")
 
 Put = Callable[[str, np.ndarray], None]
 """Writes one checked entry: float32 or float64, a vector or a matrix."""
@@ -47,10 +50,9 @@ def as_float(array: np.ndarray, source: object) -> np.ndarray:
 
 def check_ids(ids: list[str], source: object) -> None:
     """Refuse ids that a list or an archive could not hold, and duplicates."""
-    if "".join(ids).split() != ["".join(ids)] or "" in ids:
-        for key in ids:
-            if key.split() != [key]:
-                raise InputError(f"{source}: the id {key!r} is empty or holds a blank")
+    if _NOT_IN_ID.search("".join(ids)) or "" in ids:
+        key = next(key for key in ids if not key or _NOT_IN_ID.search(key))
+        raise InputError(f"{source}: the id {key!r} is empty or holds a blank or a control character")
     if len(set(ids)) < len(ids):
         seen: set[str] = set()
         for key in ids:

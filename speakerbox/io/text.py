@@ -43,14 +43,19 @@ def read_rows(
     if order == list(range(len(header))):
         order = None
     width = len(header) if order else len(columns)
+    least = max(order) + 1 if order else width
     limit = width - 1 if rest else -1
+    plain = not (layout.separator or layout.quoted or header)
 
     for number, line in enumerate(chain(head[layout.skip :], lines), layout.skip + 1):
+        if plain and len(fields := line.strip().split(None, limit)) == width > 0 and line[0] != "\ufeff":
+            yield number, fields
+            continue
         # Files joined with cat repeat their byte-order marks and headers.
         fields = layout.split(line.lstrip("\ufeff"), limit)
         if not fields or fields == header:
             continue
-        if width and len(fields) != width and (len(fields) < width or not more):
+        if len(fields) < least or (width and len(fields) > width and not more):
             expected = " ".join(f"<{column}>" for column in (header if order else columns))
             raise InputError(
                 f"{source}, line {number}: expected '{expected}{' ...' * more}', "
