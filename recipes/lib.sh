@@ -17,7 +17,7 @@
 #                      Run a program or function, unless it last succeeded with the same words and the files that they
 #                      name, inputs and outputs alike, are as it left them. So pass every input, output and setting as
 #                      a word. --opt=FILE and ark:FILE count, as do a folder's own files and those that an scp lists.
-# merge OUT PART...    Concatenate; OUT appears whole or not at all.
+# merge OUT PART...    Concatenate; OUT appears whole or not at all. A PART with $JOB in it stands for $nj files.
 # say TEXT, die TEXT, usage, $root (the checkout), $steps.
 #
 # Recipes source recipe.sh instead, which adds stages and the back end.
@@ -198,13 +198,21 @@ once() {
   shift
   if [[ -f $_stamp && $(<"$_stamp") == "$(_fingerprint "$@")" ]]; then return; fi
   rm -f -- "$_stamp"
+  [[ -z ${SPEAKERBOX_STAGE:-} ]] || touch -- "$SPEAKERBOX_STAGE/changed" # see _close_stage in recipe.sh
   "$@"
   mkdir -p -- "$(dirname -- "$_stamp")"
   _fingerprint "$@" >"$_stamp"
 }
 
 merge() {
-  cat -- "${@:2}" >"$1.part"
+  local part job parts=()
+  for part in "${@:2}"; do
+    for ((job = 1; job <= nj; job++)); do
+      parts+=("${part//$JOB/$job}")
+      [[ $part == *$JOB* ]] || break
+    done
+  done
+  cat -- "${parts[@]}" >"$1.part"
   mv -- "$1.part" "$1"
 }
 
@@ -244,6 +252,6 @@ _launch() {
     "${launcher[@]}" "${_resources[@]}" "$log.log" bash "$log.sh" || exit
     logs=("$log.log")
   fi
-  awk '/^[a-z-]+: warning: / && !seen[$0]++ && ++n <= 5
+  awk '/^[a-z0-9-]+: warning: / && !seen[$0]++ && ++n <= 5
        END { if (n > 5) print "... and " n - 5 " more warnings in " FILENAME }' "${logs[@]}" >&2 || true
 }

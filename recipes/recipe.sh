@@ -65,8 +65,11 @@ begin() {
 _close_stage() {
   [[ -n $_open_stage ]] || return 0
   local folder=$exp/stages/$_open_stage
+  # What later stages made from this one's earlier outputs no longer counts.
+  if [[ -e $folder/changed ]]; then _forget_stages $((_open_stage + 1)) && rm "$folder/changed" || return; fi
   [[ ! -f $folder/results.md ]] || mv "$folder/results.md" "$exp/results.md" || return
   _open_stage=
+  unset SPEAKERBOX_STAGE
   touch "$folder/done"
 }
 
@@ -102,6 +105,7 @@ _stage() {
   $same || _forget_stages "$number" || exit
   mkdir -p "$folder" && rm -f "$folder/done" "$folder/results.md" && echo "$inputs" >"$folder/inputs" || exit
   _open_stage=$number
+  export SPEAKERBOX_STAGE=$folder
 }
 
 stage() { _stage false "$@"; }
@@ -135,12 +139,14 @@ _score() {
 }
 
 _rescore() {
-  local dir scorer name words systems=() IFS=$' \t\n'
+  local dir scorer name words systems=()
   [[ -f $trials ]] || die "--trials: $trials is not a file"
+  for dir in "$exp"/stages/[0-9]*; do
+    finished "${dir##*/}" || die "--trials needs a finished experiment, and stage ${dir##*/} of $exp is not"
+  done
   dir=$exp/rescored/$(basename -- "$trials")
   while IFS= read -r -d '' scorer; do
     name=$(basename "$scorer" .scorer)
-    finished "$(basename "$(dirname "$scorer")")" || die "the stage that makes $name has not finished in $exp"
     mapfile -d '' words <"$scorer"
     ((${#systems[@]})) || rm -f "$dir/results.md" "$dir/det.png"
     say "scoring $trials with $name"

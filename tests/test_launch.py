@@ -1,55 +1,22 @@
 """The launcher, on this machine and on a real Slurm."""
 
-import os
-import shutil
 import signal
 import subprocess
-import time
 
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from recipe_helpers import AWKWARD, is_running, needs_slurm, start_sleeper, wait_for
 
 from speakerbox.launcher.local import share_cores
 from speakerbox.launcher.tasks import expand
 from speakerbox.threads import num_cores
 
-AWKWARD = 'a JOB\'s "dir" $HOME & 100%a'
-
-
-def slurm_answers():
-    return "SLURM_CONF" in os.environ and shutil.which("sbatch") is not None
-
-
-needs_slurm = pytest.mark.skipif(not slurm_answers(), reason="no Slurm: set SLURM_CONF (.ci/slurm starts one)")
 anywhere = pytest.mark.parametrize("where", ["--slurm=false", pytest.param("--slurm", marks=needs_slurm)])
 
 
 def launch(*args, cwd):
     return subprocess.run(["speakerbox", "launch", *map(str, args)], cwd=cwd, capture_output=True, text=True)
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def is_running(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def start_sleeper(tmp_path, *command):
-    """Start `command`, which runs sleeper.sh, and return its process and the pid of a child of that script."""
-    (tmp_path / "sleeper.sh").write_text("sleep 300 & echo $! >pid.part; mv pid.part pid; wait")
-    process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
-    wait_for((tmp_path / "pid").exists)
-    return process, int((tmp_path / "pid").read_text())
 
 
 @anywhere

@@ -16,8 +16,6 @@ if $whole || ((nj == 1)); then
   launch "$log" "${scorer[@]}" "$trials" "$scores"
 else
   launch --jobs "$nj" "$log" "${scorer[@]}" --job="$JOB/$nj" "$trials" "$log.$JOB.scores"
-  parts=()
-  for ((job = 1; job <= nj; job++)); do parts+=("$log.$job.scores"); done
-  merge "$scores" "${parts[@]}"
-  rm -- "${parts[@]}"
+  merge "$scores" "$log.$JOB.scores"
+  rm -- "$log".[0-9]*.scores
 fi

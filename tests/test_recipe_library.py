@@ -1,0 +1,207 @@
+"""recipes/lib.sh and recipe.sh, driven by small scripts, and the set-up in run.sh."""
+
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from recipe_helpers import AWKWARD, ROOT, is_running, run_sh, shell, start_sleeper, wait_for
+
+
+def script(folder, body, library="lib.sh"):
+    path = folder / "step.sh"
+    path.write_text(f"#!/usr/bin/env bash\n# What it does.\n\n. {shlex.quote(str(ROOT / 'recipes' / library))}\n{body}")
+    path.chmod(0o755)
+    return path
+
+
+OPTIONS = """
+num_iters=5 # Iterations.
+fast=false
+name=
+parse_options "$@"
+echo "$num_iters|$fast|$name|$nj|${args[*]}"
+"""
+
+
+@pytest.mark.parametrize(
+    ("args", "printed"),
+    [
+        ([], "5|false||1|"),
+        (["--num-iters", "08", "--name=a=b $(x)", "--nj", "3", "in", "--out"], "8|false|a=b $(x)|3|in --out"),
+        (["--fast", "in"], "5|true||1|in"),
+        (["--fast", "False", "--name", "", "--Num_Iters=2", "in"], "2|false||1|in"),
+    ],
+)
+def test_options(tmp_path, args, printed):
+    assert shell(script(tmp_path, OPTIONS), *args).stdout == printed + "\n"
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["--root=/"], "unknown option --root"),
+        (["--num-iters", "many"], "takes a number"),
+        (["--num-iters"], "needs a value"),
+        (["--fast=maybe"], "true or false"),
+        (["--nj", "0"], "from 1 up"),
+        (["--cmd", ""], "--cmd is empty"),
+        (["--config", "absent"], "cannot read"),
+    ],
+)
+def test_bad_options(tmp_path, args, message):
+    assert message in shell(script(tmp_path, OPTIONS), *args, ok=False).stderr
+
+
+def test_option_files_as_people_save_them_and_the_command_line_wins(tmp_path):
+    conf = tmp_path / "x.conf"
+    conf.write_bytes(b'\xef\xbb\xbf--nj=9\r\n# title\r\n\r\n  --num-iters = 7  # why\r\n--name "a b#1"\r\n--fast')
+    assert shell(script(tmp_path, OPTIONS), "--nj=2", "--config", conf).stdout == "7|true|a b#1|2|\n"
+    conf.write_text("--fast\nnum_iters: 3\n")
+    assert "x.conf:2: expected --name=value" in shell(script(tmp_path, OPTIONS), "--config", conf, ok=False).stderr
+
+
+def test_help_lists_the_options(tmp_path):
+    text = shell(script(tmp_path, OPTIONS), "--help").stdout
+    assert text.startswith("What it does.")
+    assert "--num-iters Iterations. [5]" in " ".join(text.split())
+
+
+def kaldi_launcher(name):
+    path = Path(os.environ.get("KALDI_ROOT", ""), "egs/wsj/s5/utils/parallel", name)
+    skip = pytest.mark.skipif(not path.is_file(), reason="no Kaldi checkout: set KALDI_ROOT")
+    return pytest.param(f"perl {shlex.quote(str(path))}", "JOB", marks=skip, id=name)
+
+
+@pytest.mark.parametrize(("cmd", "name"), [("speakerbox launch --mem 1G", AWKWARD), kaldi_launcher("run.pl")])
+def test_launch_keeps_words_as_they_are_and_has_pipefail(tmp_path, cmd, name):
+    step = script(
+        tmp_path,
+        r"""parse_options "$@"
+        launch --jobs "$nj" --mem 2G "${args[0]}/log/a" echo "${args[1]}" "$JOB" \| cat \> "${args[0]}/out.$JOB"
+        merge "${args[0]}/all" "${args[0]}/out.$JOB"
+        launch "${args[0]}/log/b" false \| cat
+        touch "${args[0]}/went on"
+        """,
+    )
+    shell(step, "--cmd", cmd, "--nj", 2, tmp_path / name, AWKWARD, ok=False)
+    assert (tmp_path / name / "all").read_text() == f"{AWKWARD} 1\n{AWKWARD} 2\n"
+    assert not (tmp_path / name / "went on").exists()
+
+
+def test_once_redoes_work_when_anything_that_it_rests_on_changes(tmp_path):
+    step = script(tmp_path, 'work() { echo ran; cp "${2#scp:}" "${3#--out=}"; }\nonce stamp work "$@"')
+    archive, listing, output = tmp_path / "my x.ark", tmp_path / "in.scp", tmp_path / "out"
+    archive.write_text("old")
+    listing.write_text(f"a {archive}:12\n")
+
+    def ran(setting="rank=1"):
+        return shell(step, setting, "scp:in.scp", "--out=out", cwd=tmp_path).stdout == "ran\n"
+
+    assert ran()
+    assert not ran()
+    listing.write_text(listing.read_text())
+    assert not ran()
+    changes = [
+        lambda: archive.write_text("new"),
+        lambda: listing.write_text(f"b {archive}:12\n"),
+        lambda: output.write_text("cut sh"),
+        output.unlink,
+    ]
+    for change in changes:
+        change()
+        assert ran()
+    assert ran("rank=2")
+
+
+def test_stopping_a_script_stops_the_jobs_of_its_steps(tmp_path):
+    step = script(tmp_path, 'if (($#)); then launch log/x bash sleeper.sh; else "$0" inner; fi; echo unreachable')
+    process, pid = start_sleeper(tmp_path, step)
+    process.terminate()
+    process.communicate(timeout=60)
+    wait_for(lambda: not is_running(pid))
+
+
+STAGES = """
+size=1
+fail=false
+parse_options "$@"
+begin
+if stage 0 First input "size=$size"; then once "$exp/a.done" cp input "$exp/a"; fi
+if stage 1 Second; then once "$exp/b.done" cp "$exp/a" hidden "$exp/scores"; ! $fail || false; fi
+if optional_stage 2 Third; then :; fi
+if stage 3 Report; then cat "$exp/a" | write_results Title "$(code 'a`b')"; fi
+finish
+"""
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    (tmp_path / "input").write_text("one\n")
+    (tmp_path / "hidden").write_text("one\n")
+    path = script(tmp_path, STAGES, "recipe.sh")
+    return lambda *args, ok=True: shell(path, "--exp", AWKWARD, *args, cwd=tmp_path, ok=ok)
+
+
+def test_stages_resume_only_after_finished_ones(recipe):
+    assert "stage 0 (First) has not finished" in recipe("--stage", 1, ok=False).stderr
+    recipe("--fail", ok=False)
+    assert "stage 1 (Second) has not finished" in recipe("--stage", 2, ok=False).stderr
+    assert recipe("--stage", 1, "--stop-stage", 1).stdout == ""
+    assert recipe("--stage", 3).stdout == "# Title\n\n`` a`b ``\n\none\n"
+
+
+def test_stages_never_rest_on_other_data_or_settings(recipe, tmp_path):
+    recipe()
+    assert "now: size=2" in recipe("--stage", 1, "--size", 2, ok=False).stderr
+    (tmp_path / "input").write_text("two\n")
+    assert "other data or settings" in recipe("--stage", 3, ok=False).stderr
+    recipe("--stop-stage", 0)
+    assert not (tmp_path / AWKWARD / "results.md").exists()
+    assert "has not finished" in recipe("--stage", 3, ok=False).stderr
+    assert recipe("--stage", 1).stdout.endswith("two\n")
+
+    # A stage that did new work outdates the later ones even where its declared inputs are the same.
+    (tmp_path / "hidden").write_text("two\n")
+    recipe("--stop-stage", 1)
+    assert not (tmp_path / AWKWARD / "results.md").exists()
+
+
+def test_two_runs_do_not_share_an_experiment(recipe, tmp_path):
+    recipe("--stop-stage", 0)
+    command = ["flock", tmp_path / AWKWARD / "stages/lock", tmp_path / "step.sh", "--exp", tmp_path / AWKWARD]
+    assert "another run is using" in shell(*command, ok=False).stderr
+
+
+def test_run_sh_names_the_recipes():
+    assert "sre10" in run_sh("--recipe", "absent", ok=False).stderr
+    assert "--stop-stage" in run_sh("--help").stdout
+
+
+def test_set_up_happens_once_and_survives_interruption(tmp_path):
+    """With a stand-in for Python and pip, since a real installation takes a minute."""
+    checkout = tmp_path / AWKWARD
+    (checkout / "recipes/demo").mkdir(parents=True)
+    (checkout / "recipes/demo/run.sh").write_text("echo recipe")
+    (checkout / "pyproject.toml").write_text("one")
+    shutil.copy(ROOT / "run.sh", checkout)
+    pip, python = tmp_path / "pip", tmp_path / "python"
+    pip.write_text('#!/bin/bash\necho "${@: -1}" >>calls; sleep 0.2; [[ ! -e broken ]]')
+    python.write_text(f'#!/bin/sh\n[ "$1" = -c ] || {{ mkdir -p "$3/bin"; cp {pip} {python} "$3/bin"; }}')
+    for program in (pip, python):
+        program.chmod(0o755)
+    env = {"SPEAKERBOX_NO_VENV": "", "SPEAKERBOX_EXTRAS": "", "PYTHON": str(python)}
+
+    (checkout / "broken").touch()
+    assert "could not install" in shell(checkout / "run.sh", env=env, ok=False).stderr
+    (checkout / "broken").rename(checkout / ".venv/half-written")
+    twins = [subprocess.Popen(checkout / "run.sh", env=os.environ | env, stdout=subprocess.PIPE) for _ in range(2)]
+    assert [twin.communicate()[0] for twin in twins] == [b"recipe\n"] * 2
+    assert not (checkout / ".venv/half-written").exists()
+    shell(checkout / "run.sh", env=env | {"SPEAKERBOX_EXTRAS": "phones,dev"})
+    shell(checkout / "run.sh", env=env)
+    (checkout / "pyproject.toml").write_text("two")
+    shell(checkout / "run.sh", env=env)
+    assert (checkout / "calls").read_text().split() == [".", ".", ".[phones,dev]", "."]
