@@ -170,16 +170,18 @@ def encode(array: np.ndarray, spec: Specifier, compress: bool) -> bytes:
 def writer(spec: Specifier, compress: bool) -> Iterator[Put]:
     """Write an archive, and its scp if the specifier names one."""
     with output_pair(spec.name, spec.index) as (archive, script):
-        offset = 0
+        path, offset = os.fsencode(spec.name), 0
 
-        def put(key: str, array: np.ndarray) -> None:
+        def put(ids: list[str], data: np.ndarray) -> None:
             nonlocal offset
-            head, record = f"{key} ".encode(), encode(array, spec, compress)
-            archive.write(head)
-            archive.write(record)
-            if script:
-                script.write(b"%s%s:%d\n" % (head, os.fsencode(spec.name), offset + len(head)))
-            offset += len(head) + len(record)
+            if data.ndim == 2 and not spec.text:  # vectors of one length share a header, and need no encoding
+                header, bodies = records.vector_header(data[0]), (row.tobytes() for row in data)
+            else:
+                header, bodies = b"", (encode(array, spec, compress) for array in data)
+            for key, body in zip(map(str.encode, ids), bodies, strict=True):
+                if script:
+                    script.write(b"%s %s:%d\n" % (key, path, offset + len(key) + 1))
+                offset += archive.write(key + b" " + header) + archive.write(body)
             if spec.flush:
                 archive.flush()
 

@@ -9,7 +9,7 @@ import numpy as np
 from speakerbox.errors import InputError
 from speakerbox.io import hdf5
 from speakerbox.io.specifiers import Specifier
-from speakerbox.io.table import Put, Run, Table, as_float
+from speakerbox.io.table import Put, Run, Table, as_float, one_by_one
 
 KIND = "table"
 _BLOCK = 1 << 22  # bytes read or written at a time
@@ -144,5 +144,5 @@ class _Appender:
 def writer(spec: Specifier, compress: bool) -> Iterator[Put]:
     with hdf5.writing(spec.name, KIND) as file:
         appender = _Appender(file, spec)
-        yield appender.put
+        yield one_by_one(appender.put)
         appender.finish()

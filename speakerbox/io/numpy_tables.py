@@ -19,7 +19,7 @@ from speakerbox.io.archives import output_pair
 from speakerbox.io.scanner import Malformed, Scanner
 from speakerbox.io.specifiers import Specifier
 from speakerbox.io.streams import open_input, open_output, open_seekable
-from speakerbox.io.table import Put, Run, Table, as_float
+from speakerbox.io.table import Put, Run, Table, as_float, one_by_one
 from speakerbox.io.text import read_rows
 
 _ID_ARRAYS = ("ids", "keys", "names", "utts", "utt_ids")
@@ -142,7 +142,7 @@ def _npy_writer(spec: Specifier) -> Iterator[Put]:
         ids.append(key)
         rows.append(array.copy())
 
-    yield put
+    yield one_by_one(put)
     write_vectors(spec, ids, np.stack(rows) if rows else np.empty((0, 0), np.float32))
 
 
@@ -154,4 +154,4 @@ def _npz_writer(spec: Specifier) -> Iterator[Put]:
             with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                 npy.write_array(member, array, allow_pickle=False)
 
-        yield put
+        yield one_by_one(put)

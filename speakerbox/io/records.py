@@ -1,6 +1,6 @@
 """Kaldi's vectors and matrices, binary and text. The only module that imports kaldiio.
 
-kaldiio encodes binary records, and decodes linearly compressed ones once their header and length are checked.
+kaldiio encodes binary matrices, and decodes linearly compressed ones once their header and length are checked.
 It never sees a file, a pipe or an unknown header: it would unpickle some and cut others short.
 """
 

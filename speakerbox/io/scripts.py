@@ -14,7 +14,7 @@ from speakerbox.io.archives import encode
 from speakerbox.io.scanner import Malformed, Scanner
 from speakerbox.io.specifiers import Specifier
 from speakerbox.io.streams import is_command, open_input, open_output, plain_file, split_offset
-from speakerbox.io.table import Put, Run, Table
+from speakerbox.io.table import Put, Run, Table, one_by_one
 from speakerbox.io.text import read_map
 
 log = logging.getLogger(__name__)
@@ -188,4 +188,4 @@ def writer(spec: Specifier, compress: bool) -> Iterator[Put]:
         with open_output(places[key]) as stream:
             stream.write(encode(array, spec, compress))
 
-    yield put
+    yield one_by_one(put)

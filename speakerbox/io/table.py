@@ -11,8 +11,8 @@ from speakerbox.errors import InputError
 
 _NOT_IN_ID = re.compile(r"[\x00-\x20\x7f\ud800-\udfff]")
 
-Put = Callable[[str, np.ndarray], None]
-"""Writes one checked entry: float32 or float64, a vector or a matrix."""
+Put = Callable[[list[str], np.ndarray], None]
+"""Writes checked entries of one shape, stacked: float32 or float64, vectors or matrices."""
 
 
 class Run(NamedTuple):
@@ -41,6 +41,14 @@ class Table(ABC):
             yield Run([key], array[None], len(self.ids) - index)
 
 
+def one_by_one(write: Callable[[str, np.ndarray], None]) -> Put:
+    def put(ids: list[str], data: np.ndarray) -> None:
+        for key, array in zip(ids, data, strict=True):
+            write(key, array)
+
+    return put
+
+
 def as_float(array: np.ndarray, source: object) -> np.ndarray:
     """Double precision stays double; any other real numbers become single."""
     if array.dtype.kind not in "fiub":
@@ -53,13 +61,12 @@ def check_ids(ids: list[str], source: object) -> None:
     if _NOT_IN_ID.search("".join(ids)) or "" in ids:
         key = next(key for key in ids if not key or _NOT_IN_ID.search(key))
         raise InputError(f"{source}: the id {key!r} is empty or holds a blank or a control character")
-    if len(set(ids)) < len(ids):
-        seen: set[str] = set()
-        for key in ids:
-            remember(key, seen, source)
+    remember(ids, set(), source)
 
 
-def remember(key: str, seen: set[str], source: object) -> None:
-    if key in seen:
-        raise InputError(f"{source}: duplicate id '{key}'")
-    seen.add(key)
+def remember(ids: list[str], seen: set[str], source: object) -> None:
+    """Add `ids` to `seen`, refusing any that is there already."""
+    for key in ids:
+        if key in seen:
+            raise InputError(f"{source}: duplicate id '{key}'")
+        seen.add(key)

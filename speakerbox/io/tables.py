@@ -41,15 +41,21 @@ def _open_table(spec: Specifier) -> Iterator[Table]:
 def read_vectors(rspecifier: Name, *, allow_empty: bool = False) -> Vectors:
     """Load a table of finite vectors of one dimension, in its own order. A matrix of one row counts as a vector."""
     spec = parse_rspecifier(rspecifier)
-    if spec.kind == "ark":
-        vectors = _stack(archives.read_runs(spec), spec)
-        check_ids(vectors.ids, spec)
-    else:
-        with _open_table(spec) as table:
-            vectors = _stack(table.runs(), spec)
+    vectors = _stack(_runs(spec), spec)
     if not (vectors.ids or allow_empty):
         raise InputError(f"{spec}: holds no vectors")
     return vectors
+
+
+def _runs(spec: Specifier) -> Iterator[Run]:
+    if spec.kind == "ark":
+        seen: set[str] = set()
+        for run in archives.read_runs(spec):
+            remember(run.ids, seen, spec)
+            yield run
+    else:
+        with _open_table(spec) as table:
+            yield from table.runs()
 
 
 def _stack(runs: Iterable[Run], spec: Specifier) -> Vectors:
@@ -123,7 +129,7 @@ def read_table(
     if spec.kind == "ark" and (job is None or job.count == 1):
         seen: set[str] = set()
         for key, array in archives.read_entries(spec):
-            remember(key, seen, spec)
+            remember([key], seen, spec)
             yield key, _checked(key, array, spec, ndim)
     else:
         with _open_table(spec) as table:
@@ -194,8 +200,15 @@ class TableWriter:
 
     def write(self, key: str, array: np.ndarray) -> None:
         check_ids([key], self._spec)
-        remember(key, self._seen, self._spec)
-        self._put(key, _checked(key, as_float(array, self._spec), self._spec, None))
+        remember([key], self._seen, self._spec)
+        self._put([key], _checked(key, as_float(array, self._spec), self._spec, None)[None])
+
+    def write_vectors(self, ids: list[str], data: np.ndarray) -> None:
+        """Many vectors at once, as the rows of `data`."""
+        data = _writable_vectors(ids, data, self._spec)
+        remember(ids, self._seen, self._spec)
+        if ids:
+            self._put(ids, data)
 
 
 @contextmanager
@@ -208,29 +221,39 @@ def table_writer(wspecifier: Name, *, compress: bool = False) -> Iterator[TableW
         yield TableWriter(spec, put)
 
 
-def write_vectors(wspecifier: Name, ids: Sequence[str], data: np.ndarray) -> None:
-    """Write the rows of `data`, (N, D), under `ids`."""
-    spec, ids = parse_wspecifier(wspecifier), list(ids)
+def _writable_vectors(ids: list[str], data: np.ndarray, spec: Specifier) -> np.ndarray:
     if data.ndim != 2 or len(data) != len(ids):
         raise InputError(f"{spec}: expected a row for each of the {len(ids)} ids, got shape {data.shape}")
     data = as_float(data, spec)
     check_ids(ids, spec)
     _check_rows(ids, data, spec)
-    if spec.kind in ("h5", "npy"):
-        _format(spec).write_vectors(spec, ids, data)
-        return
-    with _format(spec).writer(spec, False) as put:
-        for key, row in zip(ids, data, strict=True):
-            put(key, row)
+    return data
+
+
+def write_vectors(wspecifier: Name, ids: Sequence[str], data: np.ndarray) -> None:
+    """Write the rows of `data`, (N, D), under `ids`."""
+    spec, ids = parse_wspecifier(wspecifier), list(ids)
+    if spec.kind in ("h5", "npy"):  # these store the matrix as it is
+        _format(spec).write_vectors(spec, ids, _writable_vectors(ids, data, spec))
+    else:
+        with table_writer(wspecifier) as writer:
+            writer.write_vectors(ids, data)
 
 
 def copy_table(
     rspecifier: Name, wspecifier: Name, job: Job | None = None, *, ndim: int | None = None, compress: bool = False
 ) -> int:
     """Copy a table entry by entry, and return how many there were. Only a job's share may be empty."""
+    source, whole = parse_rspecifier(rspecifier), job is None or job.count == 1
     with table_writer(wspecifier, compress=compress) as writer:
-        for key, array in progress(read_table(rspecifier, job, ndim=ndim), "copying"):
-            writer.write(key, array)
-        if not len(writer) and (job is None or job.count == 1):
-            raise InputError(f"{parse_rspecifier(rspecifier)}: holds no entries")
+        if whole and ndim == 1:
+            for run in progress(_runs(source), "copying"):
+                rows = run.data if run.data.ndim == 2 else _as_vectors(run, source)
+                _check_rows(run.ids, rows, source)
+                writer.write_vectors(run.ids, rows)
+        else:
+            for key, array in progress(read_table(rspecifier, job, ndim=ndim), "copying"):
+                writer.write(key, array)
+        if whole and not len(writer):
+            raise InputError(f"{source}: holds no entries")
     return len(writer)
