@@ -76,10 +76,10 @@ def _window_means(x: np.ndarray, start: np.ndarray, stop: np.ndarray, squared: b
     start, stop = start - start[0], stop - start[0]
     moved = np.concatenate([[True], stop[1:] + start[1:] > stop[:-1] + start[:-1]])
     start, stop = start[moved], stop[moved]
-    # Whenever the window moves it gains a frame, and once it has left the beginning it also loses one.
+    # Once a bound has begun to move, it moves whenever the window does.
     sums = np.zeros((len(start), x.shape[1]))
     sums[0] = values[: stop[0]].sum(axis=0, dtype=float)
-    sums[1:] = values[stop[0] :]
+    sums[len(sums) - (stop[-1] - stop[0]) :] = values[stop[0] :]
     sums[len(sums) - start[-1] :] -= values[: start[-1]]
     np.cumsum(sums, axis=0, out=sums)
     sums /= (stop - start)[:, None]
