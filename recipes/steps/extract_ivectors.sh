@@ -18,10 +18,7 @@ part=$dir/parts/$name
 launch --once --jobs "$nj" "$dir/log/$name" speakerbox extract-ivectors --job="$JOB/$nj" \
   ${posteriors:+--posteriors="scp:$posteriors"} --frame-shift="$frame_shift" --write-utt2dur="$part.$JOB.utt2dur" \
   "${args[0]}" "scp:${args[1]}" "ark,scp:$part.$JOB.ark,$part.$JOB.scp"
-for kind in utt2dur scp; do
-  parts=()
-  for ((job = 1; job <= nj; job++)); do parts+=("$part.$job.$kind"); done
-  merge "$dir/$name.$kind" "${parts[@]}"
-done
+merge "$dir/$name.utt2dur" "$part.$JOB.utt2dur"
+merge "$dir/$name.scp" "$part.$JOB.scp"
 [[ -s $dir/$name.scp ]] || die "${args[1]} lists no features"
 say "$(wc -l <"$dir/$name.scp") i-vectors: $dir/$name.scp"

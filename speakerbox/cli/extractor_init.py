@@ -1,7 +1,7 @@
 import click
 
 from speakerbox.cli._common import command
-from speakerbox.cli._ivectors import extractor_init_options
+from speakerbox.cli._ivectors import announce_memory, extractor_init_options
 
 
 @command(example="speakerbox extractor-init --ivector-dim=500 ubm.h5 0.h5")
@@ -13,7 +13,10 @@ def main(ubm: str, extractor_out: str, ivector_dim: int, seed: int) -> None:
 
     extractor-acc-stats and extractor-update then train it in jobs. extractor-train does all three in one process.
     """
-    from speakerbox.frontend.extractor import random_extractor
+    from speakerbox.frontend.extractor import check_rank, memory_needed, random_extractor
     from speakerbox.io.ivector_models import read_ubm, write_model
 
-    write_model(extractor_out, random_extractor(read_ubm(ubm), ivector_dim, seed))
+    gmm = read_ubm(ubm)
+    check_rank(gmm, ivector_dim)
+    announce_memory(memory_needed(gmm, ivector_dim, training=True))  # for each of the jobs to come
+    write_model(extractor_out, random_extractor(gmm, ivector_dim, seed))

@@ -1,0 +1,105 @@
+"""The i-vector steps in jobs, and the speechocean recipe on a miniature corpus of synthetic voices."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from scipy.signal import lfilter
+from test_ivector_commands import FEATURES, write
+
+from speakerbox.io.tables import read_vectors
+from speakerbox.io.text import read_durations, read_map
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def shell(script, *args, ok=True):
+    result = subprocess.run([ROOT / script, *map(str, args)], capture_output=True, text=True)
+    assert (result.returncode == 0) == ok, result.stderr
+    return result
+
+
+def test_steps_in_jobs_resume_and_match_one_process(tmp_path, monkeypatch, run):
+    monkeypatch.chdir(tmp_path)
+    write("feats", FEATURES)
+    # A launcher that loses one accumulation job of the second iteration, once.
+    Path("launcher").write_text(
+        'echo "$*" >>launched\n'
+        "if [[ $* == *extractor/log/acc2* && ! -e lost ]]; then touch lost; exit 137; fi\n"
+        'exec speakerbox launch "$@"\n'
+    )
+    jobs = ["--nj=2", "--cmd=bash launcher"]
+    ubm = ["--num-gauss=4", "--num-iters=0", "--num-full-iters=1"]
+    extractor = ["--ivector-dim=2", "--num-iters=2"]
+    train = ["recipes/steps/train_extractor.sh", *jobs, *extractor, "my ubm/final.h5", "feats.scp", "extractor"]
+
+    shell("recipes/steps/train_ubm.sh", *jobs, *ubm, "feats.scp", "my ubm")
+    shell(*train, ok=False)
+    assert not Path("extractor/final.h5").exists()
+    Path("launched").unlink()
+    shell(*train)
+    assert [line.split()[-1 - ("acc2" in line)] for line in Path("launched").read_text().splitlines()] == [
+        "extractor/log/acc2.sh",
+        "extractor/log/update2.sh",
+    ]
+    shell("recipes/steps/extract_ivectors.sh", *jobs, "extractor/final.h5", "feats.scp", "ivectors/all")
+
+    run("ubm-train", *ubm, "feats.scp", "ubm.h5")
+    run("extractor-train", *extractor, "ubm.h5", "feats.scp", "extractor.h5")
+    run("extract-ivectors", "extractor.h5", "feats.scp", "whole.ark")
+    np.testing.assert_allclose(read_vectors("ivectors/all.scp").data, read_vectors("whole.ark").data, atol=1e-3)
+    assert list(read_durations("ivectors/all.utt2dur")) == list(FEATURES)
+
+
+def utterance(rng, formants):
+    """Half a second of noise through a speaker's resonances."""
+    poles = 0.95 * np.exp(2j * np.pi * formants * rng.normal(1, 0.01, 3) / 16000)
+    x = lfilter([1], np.poly([*poles, *poles.conj()]).real, rng.standard_normal(8000))
+    return 0.5 * x / np.abs(x).max()
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    """In the published layout: tabs in wav.scp, and paths from the root to .WAV files."""
+    rng, root = np.random.default_rng(0), tmp_path / "the corpus"
+    for half, speakers in (("train", range(16)), ("test", range(16, 22))):
+        (root / half).mkdir(parents=True)
+        with open(root / half / "wav.scp", "w") as wav_scp, open(root / half / "utt2spk", "w") as utt2spk:
+            for speaker in speakers:
+                formants = rng.uniform([300, 1200, 2800], [900, 2400, 4500])
+                (root / f"WAVE/SPEAKER{speaker:04}").mkdir(parents=True)
+                for key in (f"{speaker:05}{u:04}" for u in range(6)):
+                    path = f"WAVE/SPEAKER{speaker:04}/{key}.WAV"
+                    soundfile.write(root / path, utterance(rng, formants), 16000)
+                    print(key, path, sep="\t", file=wav_scp)
+                    print(key, f"{speaker:04}", file=utt2spk)
+    return root
+
+
+def test_recipe(corpus, tmp_path, run):
+    soundfile.write(corpus / "WAVE/SPEAKER0016/000160000.WAV", np.zeros(8000), 16000)
+    exp = tmp_path / "exp"
+    recipe = ["run.sh", "--recipe", "speechocean", "--corpus", corpus, "--exp", exp]
+    shell(*recipe, "--num-gauss=2", "--ivector-dim=6", "--rounds=1", "--skip-bad")
+
+    assert read_vectors(exp / "ivectors/eval.scp").ids == list(read_map(corpus / "test/utt2spk"))[1:]
+    assert len((exp / "scores/default.txt").read_text().splitlines()) == 35 * 34 // 2
+    metrics = json.loads(run("compute-eer", "--json", exp / "scores/default.txt", exp / "data/trials").stdout)
+    assert metrics["eer_percent"] < 10
+    results = (exp / "results.md").read_text()
+    assert all(text in results for text in ("35 of 36", "cosine", "paper-round1", "default", "supervised"))
+
+
+def test_preparation(corpus, tmp_path, run):
+    (corpus / "train/utt2spk").unlink()  # dev needs no labels
+    run("speechocean-prepare", corpus, tmp_path / "data")
+    assert [path.name for path in (tmp_path / "data/dev").iterdir()] == ["wav.scp"]
+    assert read_map(tmp_path / "data/dev/wav.scp", rest=True)["000000001"] == f"{corpus}/WAVE/SPEAKER0000/000000001.WAV"
+
+    (corpus / "test/utt2spk").write_text("000160000 0016\n")
+    assert "no speaker for 35" in run("speechocean-prepare", corpus, tmp_path / "data", ok=False).stderr
+    assert "holds train/" in run("speechocean-prepare", tmp_path, tmp_path / "data", ok=False).stderr
+    assert "README.md says where" in shell("run.sh", "--recipe", "speechocean", ok=False).stderr
