@@ -53,6 +53,7 @@ install() {
     touch "$venv/.installing"
     (cd "$root" && "$venv/bin/pip" install --quiet --disable-pip-version-check --editable ".${1:+[$*]}" >&2) ||
       die "pip could not install speakerbox. Run this again to retry."
+    "$venv/bin/python" -m compileall -q "$root/speakerbox" >&2 || true # Python may be set not to cache as it goes
     for extra in base "$@"; do echo "$extra $version"; done >>"$venv/.installed"
     rm "$venv/.installing"
   fi

@@ -239,13 +239,19 @@ _launch() {
   mkdir -p -- "$(dirname -- "$log")"
   # shellcheck disable=SC2016
   printf '%s\n' 'set -eo pipefail' "cd ${PWD@Q}" "export PATH=${PATH@Q}" \
+    "$(declare -f _stop_children)" 'trap _stop_children EXIT' \
     'export OMP_NUM_THREADS=${SPEAKERBOX_JOB_THREADS:-${SLURM_CPUS_PER_TASK:-${NSLOTS:-'$((threads ? threads : 1))'}}}' \
     'export OPENBLAS_NUM_THREADS=$OMP_NUM_THREADS POLARS_MAX_THREADS=$OMP_NUM_THREADS' \
     "printf '#%s\n' ${line@Q}" "${line# }" >"$log.sh"
   eval "launcher=($cmd)"
-  if ((jobs)); then
+  rm -f -- "$log".[0-9]*.log
+  if [[ $cmd == 'speakerbox launch' ]] && ((jobs <= 1)); then
+    # Most launches are one job on this machine, which needs no launcher, nor the time that Python takes to start.
+    ((jobs)) && logs=("$log.1.log") || logs=("$log.log")
+    bash "$log.sh" 1 </dev/null >"${logs[0]}" 2>&1 ||
+      die "a job failed with status $?. Its log is ${logs[0]}$(echo && tail -n +2 "${logs[0]}" | tail | sed 's/^/  /')"
+  elif ((jobs)); then
     while [[ $log == *$name* ]]; do name+=X; done
-    rm -f -- "$log".[0-9]*.log
     "${launcher[@]}" "${_resources[@]}" "$name=1:$jobs" "$log.$name.log" bash "$log.sh" "$name" || exit
     logs=("$log".[0-9]*.log)
   else

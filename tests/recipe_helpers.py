@@ -53,8 +53,7 @@ def is_running(pid):
 
 
 def start_sleeper(folder, *command):
-    """Start `command`, which runs sleeper.sh, and return its process and the pid of a child of that script."""
-    (folder / "sleeper.sh").write_text("sleep 300 & echo $! >pid.part; mv pid.part pid; wait")
+    """Start `command`, and return its process and the number that one of its jobs then writes to the file pid."""
     process = subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)
     wait_for((folder / "pid").exists)
     return process, int((folder / "pid").read_text())

@@ -71,8 +71,9 @@ def test_slurm_gets_the_requests_and_its_refusal_is_shown(tmp_path):
 @anywhere
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_cancels_the_jobs(tmp_path, where, number):
+    script = "sleep 300 & echo $! >pid.part; mv pid.part pid; wait"
     # A background test run may have been started with some of these signals ignored.
-    command = ["env", "--default-signal", "speakerbox", "launch", where, "x.log", "bash", "sleeper.sh"]
+    command = ["env", "--default-signal", "speakerbox", "launch", where, "x.log", "bash", "-c", script]
     process, pid = start_sleeper(tmp_path, *command)
     process.send_signal(number)
     assert "Traceback" not in process.communicate(timeout=60)[1]

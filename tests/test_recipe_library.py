@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from recipe_helpers import AWKWARD, ROOT, is_running, run_sh, shell, start_sleeper, wait_for
+from recipe_helpers import AWKWARD, ROOT, is_running, needs_slurm, run_sh, shell, start_sleeper, wait_for
 
 
 def script(folder, body, library="lib.sh"):
@@ -69,14 +69,33 @@ def test_help_lists_the_options(tmp_path):
     assert "--num-iters Iterations. [5]" in " ".join(text.split())
 
 
-def kaldi_launcher(name):
+def kaldi_launcher(name, *marks):
     path = Path(os.environ.get("KALDI_ROOT", ""), "egs/wsj/s5/utils/parallel", name)
     skip = pytest.mark.skipif(not path.is_file(), reason="no Kaldi checkout: set KALDI_ROOT")
-    return pytest.param(f"perl {shlex.quote(str(path))}", "JOB", marks=skip, id=name)
+    return pytest.param(f"perl {shlex.quote(str(path))}", "JOB", marks=[skip, *marks], id=name)
 
 
-@pytest.mark.parametrize(("cmd", "name"), [("speakerbox launch --mem 1G", AWKWARD), kaldi_launcher("run.pl")])
+# Stands in for Grid Engine under queue.pl: it runs the script here, with nothing of our environment.
+QSUB = r"""#!/bin/bash
+[[ " $* " =~ \ -t\ ([0-9]+):([0-9]+)\  ]] || true
+for task in $(seq "${BASH_REMATCH[1]:-1}" "${BASH_REMATCH[2]:-1}"); do env -i SGE_TASK_ID=$task bash "${@: -1}"; done
+echo 'Your job 1 ("a") has been submitted'
+"""
+
+
+@pytest.mark.parametrize(
+    ("cmd", "name"),
+    [
+        ("speakerbox launch", AWKWARD),
+        pytest.param("speakerbox launch --slurm", AWKWARD, marks=needs_slurm),
+        kaldi_launcher("run.pl"),
+        kaldi_launcher("queue.pl"),
+        kaldi_launcher("slurm.pl", needs_slurm),
+    ],
+)
 def test_launch_keeps_words_as_they_are_and_has_pipefail(tmp_path, cmd, name):
+    (tmp_path / "qsub").write_text(QSUB)
+    (tmp_path / "qsub").chmod(0o755)
     step = script(
         tmp_path,
         r"""parse_options "$@"
@@ -86,7 +105,8 @@ def test_launch_keeps_words_as_they_are_and_has_pipefail(tmp_path, cmd, name):
         touch "${args[0]}/went on"
         """,
     )
-    shell(step, "--cmd", cmd, "--nj", 2, tmp_path / name, AWKWARD, ok=False)
+    path = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    shell(step, "--cmd", cmd, "--nj", 2, tmp_path / name, AWKWARD, ok=False, env=path)
     assert (tmp_path / name / "all").read_text() == f"{AWKWARD} 1\n{AWKWARD} 2\n"
     assert not (tmp_path / name / "went on").exists()
 
@@ -116,8 +136,16 @@ def test_once_redoes_work_when_anything_that_it_rests_on_changes(tmp_path):
     assert ran("rank=2")
 
 
-def test_stopping_a_script_stops_the_jobs_of_its_steps(tmp_path):
-    step = script(tmp_path, 'if (($#)); then launch log/x bash sleeper.sh; else "$0" inner; fi; echo unreachable')
+def test_a_failed_job_shows_its_log_and_a_finished_one_its_warnings(tmp_path):
+    step = script(tmp_path, "launch log/a echo 'x2: warning: odd'; launch log/b sh -c 'echo why; exit 3'")
+    expected = "x2: warning: odd\nstep.sh: error: a job failed with status 3. Its log is log/b.log\n  why\n"
+    assert shell(step, cwd=tmp_path, ok=False).stderr == expected
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_stopping_a_script_stops_the_jobs_of_its_steps(tmp_path, jobs):
+    job = "sh -c 'test $0 = 2 || { echo $$ >pid.part; mv pid.part pid; exec sleep 300; }' $JOB"
+    step = script(tmp_path, f'if (($#)); then launch --jobs {jobs} log/x {job}; else "$0" inner; fi; echo unreachable')
     process, pid = start_sleeper(tmp_path, step)
     process.terminate()
     process.communicate(timeout=60)
