@@ -219,6 +219,7 @@ def test_files_that_do_not_belong_together_are_refused(run):
         "extract-ivectors", "--posteriors=feats.scp", "extractor.h5", "feats.scp"
     )
     assert "holds no features" in error("ubm-train", "empty.ark")
+    assert "expected a file" in run("ubm-train", "feats.scp", "-", ok=False).stderr
     assert not Path("out.h5").exists()
 
 

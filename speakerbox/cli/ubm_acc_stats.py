@@ -29,7 +29,7 @@ def main(
     from speakerbox.io.utterance_frames import UtteranceFrames
 
     model = read_ubm(ubm)
-    announce_memory(gmm.memory_needed(model.size, model.dim, full_covariance or model.full))
+    announce_memory(gmm.memory_needed(model.size, model.dim, full_covariance or model.full, model.given_posteriors))
     utterances = UtteranceFrames(features, posteriors, skip_bad, model, job)
     stats = gmm.accumulate(model, gmm.frame_chunks(utterances, subsample), full_covariance)
     write_accumulator(accumulator_out, stats, model)

@@ -31,7 +31,7 @@ def main(
 
     utterances = UtteranceFrames(features, posteriors, skip_bad)
     size, dim = utterances.peek()
-    announce_memory(gmm.memory_needed(size or num_gauss, dim, False, num_frames))
+    announce_memory(gmm.memory_needed(size or num_gauss, dim, False, bool(posteriors), num_frames))
     chunks = gmm.frame_chunks(utterances, subsample)
     write_model(ubm_out, gmm_init.initial_gmm(chunks, num_gauss, num_frames, num_iters_init, seed))
     utterances.log_tally()

@@ -39,7 +39,7 @@ def main(
         num_iters, num_full_iters = 1, min(num_full_iters, 1)
     utterances = UtteranceFrames(features, posteriors, skip_bad)
     size, dim = utterances.peek()
-    announce_memory(gmm.memory_needed(size or num_gauss, dim, num_full_iters > 0, num_frames))
+    announce_memory(gmm.memory_needed(size or num_gauss, dim, num_full_iters > 0, bool(posteriors), num_frames))
     records = ([array for array in chunk if array is not None] for chunk in gmm.frame_chunks(utterances, subsample))
     with spooled(records, gmm.Frames, beside=ubm_out) as chunks:
 

@@ -24,7 +24,8 @@ class Statistics:
 
 def memory_needed(ubm: Gmm) -> int:
     """Roughly the peak in bytes: three batches, on their way from the threads to the caller."""
-    return gmm.memory_needed(ubm.size, ubm.dim, ubm.full) + 3 * 4 * BATCH_UTTERANCES * ubm.means.size
+    alignment = gmm.memory_needed(ubm.size, ubm.dim, ubm.full, ubm.given_posteriors)
+    return alignment + 3 * 4 * BATCH_UTTERANCES * ubm.means.size
 
 
 def collect_statistics(ubm: Gmm, utterances: Iterable[tuple[str, Frames]]) -> Iterator[Statistics]:

@@ -45,7 +45,8 @@ def join_frames(parts: list[Frames]) -> Frames:
 
 def frame_chunks(utterances: Iterable[tuple[str, Frames]], subsample: int = 1) -> Iterator[Frames]:
     """Every `subsample`th frame of each utterance, in chunks of even size however long the utterances are."""
-    parts = (frames.cut(slice(None, None, subsample)) for _, frames in utterances)
+    # Joining copies, which lets go of the frames in between.
+    parts = (join_frames([frames.cut(slice(None, None, subsample))]) for _, frames in utterances)
     for group in grouped(parts, lambda part: len(part.features), 8 * CHUNK_FRAMES):
         yield from split_frames(join_frames(group))
 
@@ -248,10 +249,10 @@ def log_step(gmm: Gmm, stats: GmmAccumulator, prefix: str = "") -> None:
     log.info("%s%s over %d frames; %d Gaussians with too few frames", prefix, measure, stats.num_frames, starved)
 
 
-def memory_needed(size: int, dim: int, full: bool, sample_frames: int = 0) -> int:
+def memory_needed(size: int, dim: int, full: bool, given_posteriors: bool, sample_frames: int = 0) -> int:
     """Roughly the peak in bytes, with the interpreter. It does not depend on the number of utterances."""
     threads = num_threads()
-    frames = 4 * dim * (5 * sample_frames + (24 + 4 * threads) * CHUNK_FRAMES)
+    frames = 4 * (5 * sample_frames * dim + (24 + 4 * threads) * CHUNK_FRAMES * (dim + size * given_posteriors))
     covariances = 8 * size * dim**2 * (threads + 6) + 4 * size * CHUNK_FRAMES * 3 * threads if full else 0
     return 80 * 2**20 + frames + covariances
 

@@ -9,6 +9,9 @@ from typing import IO, Generic, TypeVar
 
 import numpy as np
 
+from speakerbox.errors import InputError
+from speakerbox.io.streams import is_replaceable
+
 T = TypeVar("T")
 
 
@@ -38,6 +41,8 @@ def spooled(records: Iterable[Iterable[np.ndarray]], build: Callable[..., T], be
 
     The file has no name, so even a killed process leaves nothing. It is not put in /tmp, which may be memory.
     """
+    if not is_replaceable(beside):
+        raise InputError(f"{beside}: expected a file, since training keeps its data and its checkpoint beside it")
     folder = os.path.dirname(os.path.abspath(beside))
     os.stat(folder)  # so that an error names the folder, and not a temporary file in it
     with tempfile.TemporaryFile(dir=folder) as file:
