@@ -108,8 +108,8 @@ def _run(graph: NeighbourGraph, preference: float, options: ApOptions) -> Cluste
     counts: list[int] = []
     stopped_by = "convergence"
     highest, lowest = graph.quantile(1), float(graph.neighbours.value.min(initial=np.inf))
-    if size == 1 or (lowest == highest and graph.quantile(0) == highest):
-        # Nothing tells the points apart, so no message would: each is an exemplar, or any one serves for all.
+    if size == 1 or options.num_speakers == 1 or (lowest == highest and graph.quantile(0) == highest):
+        # Messages have nothing to decide: each point is an exemplar, or any one serves until the refinement.
         chosen = np.full(size, preference > highest)
         chosen[graph.points.shuffled[0]] = True
     else:
@@ -161,8 +161,8 @@ def _search(graph: NeighbourGraph, target: int, options: ApOptions) -> Clusterin
         raise InputError(f"cannot find {target} speakers among {size} distinct vectors")
     highest = graph.quantile(1)
     spread = highest - graph.quantile(0.5) or abs(highest) or 1.0
-    if target == size:
-        return _run(graph, highest + spread, options)
+    if target in (1, size):
+        return _run(graph, highest + (spread if target > 1 else -size * spread), options)
     many, few = None, None  # (x, log of count over target) of the nearest runs on either side
     x, best = math.log(spread), None
     for _ in range(SEARCH_RUNS):

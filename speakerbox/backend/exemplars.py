@@ -5,6 +5,7 @@ import numpy as np
 from speakerbox.backend.neighbours import Neighbours
 from speakerbox.backend.similarity import AnySimilarity, Similarity, spans
 from speakerbox.jit import kernel
+from speakerbox.threads import thread_map
 
 
 class Assignment:
@@ -12,6 +13,7 @@ class Assignment:
 
     def __init__(self, s: AnySimilarity, neighbours: Neighbours) -> None:
         self.s, self.neighbours = s, neighbours
+        self.head = neighbours.index[:, :16].copy()  # most points find an exemplar here, and it stays in the cache
         self.is_exemplar = np.zeros(len(s), np.bool_)
         self.exemplar = np.arange(len(s))
         self.value = np.zeros(len(s), np.float32)  # the similarity to it; 0 for an exemplar
@@ -19,7 +21,7 @@ class Assignment:
     def update(self, is_exemplar: np.ndarray) -> None:
         """There must be at least one exemplar."""
         lists = self.neighbours
-        far = np.flatnonzero(_first_listed(lists.index, lists.value, is_exemplar, self.exemplar, self.value))
+        far = np.flatnonzero(_first_listed(self.head, lists.index, lists.value, is_exemplar, self.exemplar, self.value))
         if len(far):
             # With none in its list, a point whose exemplar remains need look at the new ones only.
             remains = is_exemplar[self.exemplar[far]]
@@ -29,13 +31,17 @@ class Assignment:
         self.is_exemplar = is_exemplar
 
     def _compare(self, points: np.ndarray, exemplars: np.ndarray) -> None:
-        for columns in (exemplars[span] for span in spans(len(exemplars), 4096)):
-            for rows in (points[span] for span in spans(len(points), 256)):
+        def compare(span: slice) -> None:
+            rows = points[span]
+            for columns in (exemplars[part] for part in spans(len(exemplars))):
                 block = self.s.block(rows, columns)
                 best = block.argmax(1)
                 value = block[np.arange(len(rows)), best]
                 better = value > self.value[rows]
                 self.exemplar[rows[better]], self.value[rows[better]] = columns[best[better]], value[better]
+
+        groups = spans(len(points)) if len(exemplars) else []
+        list(thread_map(compare, groups) if len(groups) > 1 else map(compare, groups))
 
     def refine(self) -> None:
         """Make each cluster's exemplar the member that suits the others best, and assign again."""
@@ -58,7 +64,12 @@ class Assignment:
 
 @kernel
 def _first_listed(
-    index: np.ndarray, value: np.ndarray, is_exemplar: np.ndarray, exemplar: np.ndarray, similarity: np.ndarray
+    head: np.ndarray,
+    index: np.ndarray,
+    value: np.ndarray,
+    is_exemplar: np.ndarray,
+    exemplar: np.ndarray,
+    similarity: np.ndarray,
 ) -> np.ndarray:
     """Assign the points that are exemplars or list one. Flags the others."""
     far = np.zeros(len(index), np.bool_)
@@ -67,8 +78,10 @@ def _first_listed(
             exemplar[i], similarity[i] = i, 0
             continue
         for p in range(index.shape[1]):
-            if is_exemplar[np.uint32(index[i, p])]:
-                exemplar[i], similarity[i] = index[i, p], value[i, p]
+            k = head[i, p] if p < head.shape[1] else index[i, p]
+            if is_exemplar[np.uint32(k)]:
+                if k != exemplar[i]:
+                    exemplar[i], similarity[i] = k, value[i, p]
                 break
         else:
             far[i] = True

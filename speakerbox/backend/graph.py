@@ -1,5 +1,6 @@
 """What clustering needs to know about one similarity, computed once and shared by any number of runs."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -80,8 +81,9 @@ class NeighbourGraph:
             return float(self.neighbours.value[:, 0].max())
         if share == 0 and len(s) > EXACT_QUANTILES:
             return extremes(s)[0] if isinstance(s, Similarity) else float(s.matrix[~np.eye(len(s), dtype=bool)].min())
-        at = share * (len(self.pairs) - 1)
-        return float(np.interp(at % 1, [0, 1], self.pairs[[int(at), min(int(at) + 1, len(self.pairs) - 1)]]))
+        copies = 1 + s.symmetric  # one value stands for both (i, j) and (j, i)
+        at = share * (copies * len(self.pairs) - 1)
+        return float(np.interp(at % 1, [0, 1], self.pairs[[math.floor(at) // copies, math.ceil(at) // copies]]))
 
 
 def neighbour_graph(s: AnySimilarity, parts: Iterable[NeighbourPart] | None = None) -> NeighbourGraph:

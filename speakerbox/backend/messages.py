@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 
+from speakerbox.backend.intrinsics import prefetch
 from speakerbox.backend.neighbours import Neighbours, find_neighbours_of
 from speakerbox.backend.similarity import AnySimilarity, spans
 from speakerbox.errors import InputError
@@ -115,7 +116,12 @@ def _update_rows(
     step, one = 1 - damping, np.uint64(1)  # unsigned indices skip the test for negative ones
     c_old, c_new = 1 - damping**t, 1 - damping ** (t + 1)
     shorts = 0
-    for i in which:
+    for w, i in enumerate(which):
+        ahead = rows[which[min(w + 6, len(which) - 1)]].start  # the hardware does not foresee these jumps
+        for line in range(3):
+            prefetch(np.int64(pairs.ctypes.data) + pairs.itemsize * ahead + 64 * line)
+        for line in range(4):
+            prefetch(np.int64(messages.ctypes.data) + messages.itemsize * ahead + 64 * line)
         row = rows[i]
         start = np.uint64(row.start)
         idle, end = start + np.uint64(row.stored), start + np.uint64(row.length)

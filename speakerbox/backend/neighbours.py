@@ -1,6 +1,6 @@
 """Each point's most similar others: an exact search over all pairs, tile by tile, that can be split into jobs.
 
-A list is a heap of int64 keys, each a similarity above a point's number. Keys never tie, so the lists do not depend
+A list holds int64 keys, each a similarity above a point's number. Keys never tie, so the lists do not depend
 on the order in which threads or jobs deliver the tiles.
 """
 
@@ -9,12 +9,10 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from threading import Lock
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
 
+from speakerbox.backend.intrinsics import lowest_bit
 from speakerbox.backend.similarity import TILE, AnySimilarity, spans
 from speakerbox.errors import InputError, some
 from speakerbox.jit import kernel
@@ -22,7 +20,7 @@ from speakerbox.jobs import Job
 from speakerbox.progress import progress
 from speakerbox.threads import thread_map
 
-NEIGHBOURS = 64  # a matter of speed only: what a list lacks is computed when it is needed
+NEIGHBOURS = 128  # a matter of speed only: what a list lacks is computed when it is needed
 EMPTY = -0x7F800001 << 32  # the key of minus infinity
 GATHER_BYTES = np.uint64(0x0102040810204080)  # a product with it holds eight 0/1 bytes as the bits of its top byte
 
@@ -37,7 +35,7 @@ class Neighbours:
 
 @dataclass(frozen=True)
 class NeighbourPart:
-    """What job `job` of `jobs` found among `size` points: heaps `keys` (M, K) for the `rows` (M,) that it touched."""
+    """What job `job` of `jobs` found among `size` points: `keys` (M, K) for the `rows` (M,) that it touched."""
 
     job: int
     jobs: int
@@ -52,7 +50,7 @@ def find_neighbours(s: AnySimilarity, count: int = NEIGHBOURS) -> Neighbours:
 
 def find_neighbours_of(s: AnySimilarity, rows: np.ndarray, count: int) -> Neighbours:
     """The lists of these rows alone."""
-    keys, floor = _empty_heaps(len(rows), count)
+    lists = _Lists(len(rows), count)
     groups, q = spans(len(rows)), s.q
     locks = [Lock() for _ in groups]
     width = TILE * min(TILE // len(rows[:TILE]), 8)
@@ -61,10 +59,10 @@ def find_neighbours_of(s: AnySimilarity, rows: np.ndarray, count: int) -> Neighb
         group, columns = groups[tile[0]], tile[1]
         products = s.products(rows[group], columns)
         with locks[tile[0]]:
-            _offer(products, q, rows[group], columns.start, keys, floor, group.start, False)
+            lists.offer(products, q, rows[group], columns.start, group.start, mirror=False)
 
     list(thread_map(visit, [(g, columns) for columns in spans(len(s), width) for g in range(len(groups))]))
-    return _sorted(keys)
+    return _sorted(lists.greatest())
 
 
 def find_part(s: AnySimilarity, job: Job) -> NeighbourPart:
@@ -75,7 +73,7 @@ def find_part(s: AnySimilarity, job: Job) -> NeighbourPart:
 
 def merge_parts(s: AnySimilarity, parts: Iterable[NeighbourPart]) -> Neighbours:
     """The same lists as `find_neighbours`, from the parts of all jobs in any order."""
-    keys, _ = _empty_heaps(len(s), min(NEIGHBOURS, len(s) - 1))
+    keys = np.full((len(s), min(NEIGHBOURS, len(s) - 1)), EMPTY)
     seen = []
     for part in parts:
         if part.size != len(s) or part.keys.shape != (len(part.rows), keys.shape[1]) or not _agrees(s, part):
@@ -114,7 +112,7 @@ def _tiles(s: AnySimilarity, job: Job) -> list[tuple[int, int]]:
 
 
 def _search(s: AnySimilarity, tiles: list[tuple[int, int]], count: int) -> np.ndarray:
-    keys, floor = _empty_heaps(len(s), min(count, len(s) - 1))
+    lists = _Lists(len(s), min(count, len(s) - 1))
     blocks, every, q = spans(len(s)), np.arange(len(s)), s.q
     locks = [Lock() for _ in blocks]
 
@@ -124,15 +122,33 @@ def _search(s: AnySimilarity, tiles: list[tuple[int, int]], count: int) -> np.nd
         with ExitStack() as held:
             for block in sorted(set(tile)):
                 held.enter_context(locks[block])
-            _offer(products, q, every[rows], columns.start, keys, floor, rows.start, s.symmetric)
+            lists.offer(products, q, every[rows], columns.start, rows.start, mirror=s.symmetric)
 
     if len(s) > 1:
         list(progress(thread_map(visit, tiles), "neighbours", len(tiles)))
-    return keys
+    return lists.greatest()
 
 
-def _empty_heaps(rows: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.full((rows, count), EMPTY), np.full(rows, -np.inf, np.float32)
+class _Lists:
+    """For each row, candidates that include its `count` greatest so far. No key below its `floor` is needed."""
+
+    def __init__(self, rows: int, count: int) -> None:
+        self.count = count
+        self.keys = np.empty((rows, 2 * count + 8), np.int64)  # a power of two would crowd the rows into few cache sets
+        self.filled, self.floor = np.zeros(rows, np.uint32), np.full(rows, -np.inf, np.float32)
+
+    def offer(
+        self, products: np.ndarray, q: np.ndarray, points: np.ndarray, column: int, row: int, mirror: bool
+    ) -> None:
+        _offer(products, q, points, column, row, mirror, self.keys, self.filled, self.floor, self.count)
+
+    def greatest(self) -> np.ndarray:
+        """(rows, count) keys, with EMPTY where too few were offered."""
+        for rows in spans(len(self.keys)):
+            keys = self.keys[rows]
+            keys[np.arange(keys.shape[1]) >= self.filled[rows, None]] = EMPTY
+            keys.partition(keys.shape[1] - self.count - 1)
+        return self.keys[:, self.keys.shape[1] - self.count :]
 
 
 def _sorted(keys: np.ndarray) -> Neighbours:
@@ -145,31 +161,41 @@ def _sorted(keys: np.ndarray) -> Neighbours:
     return Neighbours(index, bits.view(np.float32))
 
 
-def _count_trailing_zeros(typing_context: Any, mask: Any) -> Any:
-    return mask(mask), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(1))
+@kernel
+def _select(keys: np.ndarray, least: int, most: int) -> int:
+    """Move the n greatest keys to the front, the least of them last, for some n from `least` to `most`. Returns n."""
+    low, high = 0, len(keys)
+    while True:
+        a, b, c = low + (high - low) // 4, (low + high) // 2, high - 1 - (high - low) // 4
+        ab, bc, ac = keys[a] < keys[b], keys[b] < keys[c], keys[a] < keys[c]
+        middle = b if ab == bc else c if ab == ac else a
+        pivot = keys[middle]
+        keys[middle] = keys[high - 1]
+        at = np.uint64(low)  # unsigned indices skip the test for negative ones
+        for p in range(np.uint64(low), np.uint64(high - 1)):
+            key = keys[p]
+            keys[p], keys[at] = keys[at], key
+            at += np.uint64(key > pivot)
+        keys[high - 1] = keys[at]
+        keys[at] = pivot
+        kept = int(np.int64(at)) + 1
+        if least <= kept <= most:
+            return kept
+        low, high = (kept, high) if kept < least else (low, kept - 1)
 
 
-_lowest_bit: Any = intrinsic(_count_trailing_zeros)
+@kernel(inline="always")
+def _key(value: float, point: int) -> np.int64:
+    bits = np.int64(np.float32(value).view(np.int32))
+    return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | (~point & 0xFFFFFFFF)  # integers ordered as the floats are
 
 
 @kernel
-def _push(keys: np.ndarray, floor: np.ndarray, row: int, value: float, point: int) -> None:
-    """Put a pair in place of the row's least, if it is greater. `floor` mirrors the least one's similarity."""
-    bits = np.int64(np.float32(value).view(np.int32))
-    key = ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | (~point & 0xFFFFFFFF)  # integers ordered as the floats are
-    if key <= keys[row, 0]:
-        return
-    one, size = np.uint64(1), np.uint64(keys.shape[1])  # unsigned indices skip the test for negative ones
-    at, child = np.uint64(0), one
-    while child < size:
-        child += np.uint64(keys[row, min(child + one, size - one)] < keys[row, child])
-        if keys[row, child] >= key:
-            break
-        keys[row, at] = keys[row, child]
-        at, child = child, child + child + one
-    keys[row, at] = key
-    bits = keys[row, 0] >> 32
-    floor[row] = np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF)).view(np.float32)
+def _trim(keys: np.ndarray, count: int) -> tuple[int, np.float32]:
+    """Make room in a full list. Returns how many keys stay, and their least similarity."""
+    kept = _select(keys, count, count + count // 4)
+    bits = keys[kept - 1] >> 32
+    return kept, np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF)).view(np.float32)
 
 
 @kernel
@@ -178,22 +204,24 @@ def _offer(
     q: np.ndarray,
     points: np.ndarray,
     first_column: int,
-    keys: np.ndarray,
-    floor: np.ndarray,
-    first_heap: int,
+    first_list: int,
     mirror: bool,
+    keys: np.ndarray,
+    filled: np.ndarray,
+    floor: np.ndarray,
+    count: int,
 ) -> None:
-    """Offer a tile's pairs to the heaps of its rows, which are `points`, and with `mirror` to its columns' too."""
-    width = products.shape[1]
+    """Offer a tile's pairs to the lists of its rows, which are `points`, and with `mirror` to its columns' too."""
+    width, room = products.shape[1], keys.shape[1]
     q_column = q[first_column : first_column + width]
     floor_column = floor[first_column : first_column + width] if mirror else np.full(width, np.inf, np.float32)
     passed = np.zeros(-(-width // 64) * 64, np.uint8)
     words = passed.view(np.uint64)
     for r, point in enumerate(points):
-        heap, q_row, row = first_heap + r, q[point], products[r]
+        i, q_row, row = first_list + r, q[point], products[r]
         # Few pairs reach a floor, and a branch on each would cost more than the product did. So flag them all at
         # once, pack the flags into bits, and visit the bits that are set.
-        floor_row = floor[heap]
+        floor_row = floor[i]
         for j in range(width):
             s = row[j] + (q_row + q_column[j])
             passed[j] = (s >= floor_row) | (s >= floor_column[j])
@@ -205,10 +233,16 @@ def _offer(
             for w in range(8):
                 mask |= (words[8 * group + w] * GATHER_BYTES) >> np.uint64(56) << np.uint64(8 * w)
             while mask:
-                j = 64 * group + int(np.int64(_lowest_bit(mask)))
+                j = 64 * group + lowest_bit(mask)
                 mask &= mask - np.uint64(1)
                 s = row[j] + (q_row + q_column[j])
-                if s >= floor[heap]:
-                    _push(keys, floor, heap, s, first_column + j)
+                keys[i, filled[i]] = _key(s, first_column + j)  # it stays only if it is counted
+                filled[i] += s >= floor[i]
+                if filled[i] == room:
+                    filled[i], floor[i] = _trim(keys[i], count)
                 if s >= floor_column[j]:
-                    _push(keys, floor, first_column + j, s, point)
+                    k = first_column + j
+                    keys[k, filled[k]] = _key(s, point)
+                    filled[k] += 1
+                    if filled[k] == room:
+                        filled[k], floor[k] = _trim(keys[k], count)

@@ -92,7 +92,7 @@ def cosine_similarity(x: np.ndarray) -> Similarity:
     """Eq. 1. A zero vector has similarity 0 to every other."""
     u = np.empty(x.shape, np.float32)
     for rows in spans(len(x)):
-        u[rows] = length_normalise(x[rows])
+        u[rows] = length_normalise(x[rows].astype(np.float64))  # squares may leave float32's range
     return Similarity(u, np.zeros(len(x), np.float32))
 
 
