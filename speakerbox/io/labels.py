@@ -34,7 +34,9 @@ class SpeechLabels:
         self._spans: dict[str, dict[str, np.ndarray]] = {}  # by id and channel: rows of start, end, is speech
         seen: set[str] = set()
         for key, channel, phones in _read(spec, wanted):
-            rows = np.array([(start, end, label not in non_speech) for start, end, label in phones]).reshape(-1, 3)
+            if not phones:
+                continue
+            rows = np.array([(start, end, label not in non_speech) for start, end, label in phones])
             channels = self._spans.setdefault(key, {})
             channels[channel] = np.concatenate([channels[channel], rows]) if channel in channels else rows
             seen.update(phone.label for phone in phones)
@@ -53,7 +55,7 @@ class SpeechLabels:
             if len(channels) != 1:
                 raise InputError(f"{self.spec} labels channel {names}; expected one that --channel or segments names")
         (rows,) = channels.values()
-        if own and (last := rows[:, 1].max(initial=0)) > frames * shift + MAX_OVERSHOOT:
+        if own and (last := rows[:, 1].max()) > frames * shift + MAX_OVERSHOOT:
             raise InputError(f"its labels in {self.spec} run to {last:.2f} s, but it lasts {frames * shift:.2f} s")
         origin = 0 if own else utterance.start
         inside = (rows[:, 2] > 0) & (rows[:, 1] > origin) & (rows[:, 0] < origin + frames * shift)
