@@ -96,12 +96,12 @@ _set_option() {
 _read_config() {
   local _line _number=0 _value
   [[ -r $1 && ! -d $1 ]] || die "cannot read the options file $1"
-  while IFS= read -r _line || [[ -n $_line ]]; do
+  while IFS= read -r _line; do
     _number=$((_number + 1))
     _line=" ${_line#$'\xef\xbb\xbf'}" _line=${_line%%[[:space:]]#*}
     [[ $_line == *[![:space:]]* ]] || continue
     [[ $_line =~ ^[[:space:]]*(--[^=[:space:]]+)[[:space:]]*(=?)[[:space:]]*(.*[^[:space:]])?[[:space:]]*$ ]] ||
-      die "$1:$_number: expected --name=value in UTF-8, found:${_line%$'\r'}"
+      die "$1:$_number: expected --name=value in UTF-8, found:$_line"
     _value=${BASH_REMATCH[3]}
     [[ $_value != \"*\" && $_value != \'*\' ]] || _value=${_value:1:-1}
     if [[ -n ${BASH_REMATCH[2]}$_value ]]; then
@@ -109,7 +109,7 @@ _read_config() {
     else
       _set_option "$1:$_number: " "${BASH_REMATCH[1]}"
     fi
-  done <"$1"
+  done <<<"$(sed 's/\r$//; s/\r/\n/g' "$1")"
 }
 
 parse_options() {

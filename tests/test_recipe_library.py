@@ -57,7 +57,7 @@ def test_bad_options(tmp_path, args, message):
 
 def test_option_files_as_people_save_them_and_the_command_line_wins(tmp_path):
     conf = tmp_path / "x.conf"
-    conf.write_bytes(b'\xef\xbb\xbf--nj=9\r\n# title\r\n\r\n  --num-iters = 7  # why\r\n--name "a b#1"\r\n--fast')
+    conf.write_bytes(b'\xef\xbb\xbf--nj=9\r\n# title\r  --num-iters = 7  # why\r\n--name "a b#1"\r\n--fast')
     assert shell(script(tmp_path, OPTIONS), "--nj=2", "--config", conf).stdout == "7|true|a b#1|2|\n"
     conf.write_text("--fast\nnum_iters: 3\n")
     assert "x.conf:2: expected --name=value" in shell(script(tmp_path, OPTIONS), "--config", conf, ok=False).stderr

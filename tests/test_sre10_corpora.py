@@ -96,6 +96,7 @@ def test_tables_as_windows_saves_them_and_other_locations(run, corpus):
     for path in corpus.rglob("*"):
         if path.suffix in (".tbl", ".trn", ".ndx", ".csv", ".key") or path.name == "speaker_list":
             path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b" \r\n") + b"\r\n")
+    (corpus / KEY).write_bytes((corpus / KEY).read_bytes().replace(b",", b";"))
     (corpus / "LDC98S75/loop").symlink_to(corpus / "LDC98S75")
     assert prepared(run, corpus, f"--location=sre10={corpus}/LDC2017S06/data/eval") == before
 

@@ -1,6 +1,7 @@
 """NIST SRE 2010 and its training corpora, as Kaldi data folders."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -53,11 +54,14 @@ def read_evaluation(disc: Disc, lists: str = "core", condition: int = 5, genders
         if models.setdefault(row.fields[0], row) is not row:
             raise row.error(f"model {row.fields[0]} is listed twice")
     segments: dict[str, Row] = {}
-    for row in read_table(index):
+    seen: set[str] = set()
+    for row in read_table(index, skip=lambda line: line.rstrip().rpartition(" ")[2] in seen):
         segments.setdefault(_segment_id(row), row)
+        seen.add(row.fields[2])
 
     trials: dict[tuple[str, str], str] = {}
-    for row in read_table(key, ","):
+    other_condition = re.compile(rf"\w+,\w+,[ab],(?:non)?target,(?:[YN],){{{condition}}}N\b")
+    for row in read_table(key, ",", skip=other_condition.match):
         model, test = row.fields[0], f"{stem(row.text(2, 'a segment'))}_{'AB'[row.choice(3, CHANNELS)]}"
         if not (row.choice(5, YES_NO) and row.choice(5 + condition, YES_NO)):
             continue

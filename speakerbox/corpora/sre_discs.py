@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -102,10 +102,11 @@ class Row:
         return self.fields[column - 1]
 
     def choice(self, column: int, choices: dict[str, T]) -> T:
-        what = " or ".join(choices)
-        if (text := self.text(column, what)).lower() not in choices:
-            raise self.error(f"expected {what} in column {column}, found '{text}'")
-        return choices[text.lower()]
+        try:
+            return choices[self.fields[column - 1].lower()]
+        except LookupError:
+            what = " or ".join(choices)
+            raise self.error(f"expected {what} in column {column}, found '{self.text(column, what)}'") from None
 
     def file_and_channel(self, text: str) -> tuple[str, int]:
         """Split `name.sph:B`."""
@@ -118,10 +119,20 @@ class Row:
         return InputError(f"{self.where}: {message}")
 
 
-def read_table(path: Path, separator: str | None = None, *, header: bool = True) -> Iterator[Row]:
-    """The rows of a table. Models, calls and speakers are numbered: leading rows with no number are a header."""
+def read_table(
+    path: Path, separator: str | None = None, *, header: bool = True, skip: Callable[[str], object] | None = None
+) -> Iterator[Row]:
+    """The rows of a table. Models, calls and speakers are numbered: leading rows with no number are a header.
+
+    `skip` passes over a line before it is split, for the extended lists' millions of trials.
+    """
     layout, empty = Layout(separator=separator), True
     for number, line in enumerate(read_lines(path), 1):
+        if skip and skip(line):
+            empty = False
+            continue
+        if separator and separator not in line:  # a spreadsheet has saved it again
+            line = re.sub(r"[;\t]", separator, line)
         fields = layout.split(line)
         if not fields or fields[0].startswith("#") or (header and empty and not re.search(r"\d", fields[0])):
             continue
