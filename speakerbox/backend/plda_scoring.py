@@ -22,9 +22,9 @@ from speakerbox.backend.scoring import (
     chunks,
     group_means,
     group_sizes,
+    map_rows,
     worth_compiling,
 )
-from speakerbox.backend.transform import length_normalise
 from speakerbox.errors import InputError
 
 Mode = Literal["joint", "vector-mean", "score-mean"]
@@ -54,16 +54,16 @@ def plda_scorer(
         raise InputError("--num-utts describes vectors that are already means: it excludes --enroll-map and --mode")
     psi = model.speaker_psi.astype(np.float64)
 
-    def side(raw: np.ndarray, groups: Groups, n: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def side(raw: np.ndarray, groups: Groups, counts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The sum s and the count n of each thing to score."""
-        x = model.project(raw)
+        x = map_rows(lambda i: model.project(raw[i]), np.empty((len(raw), len(psi)), np.float32))
         x = x if mode == "score-mean" else group_means(x, groups)
-        n = group_sizes(x, groups if mode == "joint" else None) if n is None else n
-        for part in chunks(len(x)):
-            if model.kaldi_norm:
-                x[part] = _kaldi_normalise(x[part], n[part], psi, kaldi_norm)
-            x[part] *= n[part, None]
-        return x.astype(np.float32, copy=False), n
+        n = group_sizes(x, groups if mode == "joint" else None) if counts is None else counts
+        if model.kaldi_norm:
+            map_rows(lambda i: _kaldi_normalise(x[i], n[i], psi, kaldi_norm), x)
+        if (n > 1).any():
+            x *= n[:, None]
+        return x, n
 
     s1, n1 = side(enroll, enroll_groups, enroll_counts)
     same = test is enroll and test_groups is enroll_groups and enroll_counts is None
@@ -76,7 +76,7 @@ def plda_scorer(
     def factor(s: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One side's share of the score, overwriting s. Half of the constant in L(n1 + n2) goes to each side."""
         offset = _likelihood(psi, np.full_like(n, total), s) - _likelihood(psi, n, s) + np.log1p(total * psi).sum() / 4
-        s *= np.sqrt(psi / (1 + total * psi))
+        s *= np.sqrt(psi / (1 + total * psi)).astype(s.dtype)
         return s, offset
 
     u, a = factor(s1, n1)
@@ -91,8 +91,10 @@ def _kaldi_normalise(x: np.ndarray, n: np.ndarray, psi: np.ndarray, how: KaldiNo
     """Scale means of n vectors as ivector-plda-scoring does: to the length that the model expects, or to sqrt(D)."""
     if how == "none":
         return x
-    deviation = np.sqrt(psi + 1 / n[:, None]) if how == "model" else 1
-    return length_normalise(x / deviation) * deviation * np.sqrt(x.shape[1])
+    counts, which = np.unique(n, return_inverse=True)
+    precision = (1 / (psi + 1 / counts[:, None])).astype(x.dtype)[which] if how == "model" else 1
+    squares = np.vecdot(x * precision, x)
+    return x * np.sqrt(x.shape[1] / np.where(squares > 0, squares, 1))[:, None]
 
 
 def _terms(psi: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -104,11 +106,12 @@ def _terms(psi: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.n
 
 def _likelihood(psi: np.ndarray, n: np.ndarray, s: np.ndarray) -> np.ndarray:
     weights, constants, which = _terms(psi, n)
-    result = constants[which]
-    for part in chunks(len(s), 256):
-        squares = np.square(s[part], dtype=np.float64)
-        result[part] += squares @ weights[0] if len(weights) == 1 else np.vecdot(squares, weights[which[part]])
-    return result
+
+    def part(i: slice) -> np.ndarray:
+        squares = np.square(s[i], dtype=np.float64)
+        return constants[which[i]] + np.vecdot(squares, weights if len(weights) == 1 else weights[which[i]])
+
+    return map_rows(part, np.empty(len(s)))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ Factors are stored in single precision and summed in double, so a score is the s
 import sys
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from speakerbox.backend.transform import BLOCK, Transform, length_normalise
 from speakerbox.errors import InputError
+from speakerbox.threads import thread_map
 
 Groups = Sequence[Sequence[int]] | None
 """The rows that make up each enrolment or test; None means one row each."""
@@ -73,6 +74,17 @@ def chunks(count: int, size: int = BLOCK) -> list[slice]:
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
+def map_rows(function: Callable[[slice], np.ndarray], out: np.ndarray) -> np.ndarray:
+    """Set out[part] = function(part) a few rows at a time, so that a large set needs no temporary copy."""
+
+    def fill(part: slice) -> None:
+        out[part] = function(part)
+
+    parts = chunks(len(out), 1024)
+    list(thread_map(fill, parts) if len(out) > BLOCK else map(fill, parts))
+    return out
+
+
 def group_means(x: np.ndarray, groups: Groups) -> np.ndarray:
     """The mean row of each group."""
     if groups is None:
@@ -107,8 +119,7 @@ def cosine_scorer(
 
     def unit(raw: np.ndarray, groups: Groups) -> np.ndarray:
         x = np.empty((len(raw), transform.output_dim if transform else raw.shape[1]), np.float32)
-        for part in chunks(len(raw)):
-            x[part] = length_normalise(transform.apply(raw[part]) if transform else raw[part].astype(np.float64))
+        map_rows(lambda i: length_normalise(transform.apply(raw[i]) if transform else raw[i].astype(np.float64)), x)
         return x if groups is None else length_normalise(group_means(x, groups))
 
     u = unit(enroll, enroll_groups)
@@ -140,6 +151,8 @@ class TileCache:
         self._kept: OrderedDict[int, int] = OrderedDict()  # tile -> slot, least recently used first
         capacity = max(1, min(self._price.size, self.MEMORY // (4 * side * side)))
         self._tiles = np.empty((capacity, side, side), np.float32)
+        self._free = list(range(capacity))
+        self._claimed: set[int] = set()  # kept, or being computed
 
     def __call__(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         if worth_compiling(0):
@@ -147,28 +160,40 @@ class TileCache:
         else:
             gather, visit = _gather, _visit
         with self._lock:
-            self._admit(visit(rows, columns, self._bits, self._owed))
+            due = visit(rows, columns, self._bits, self._owed)
+            absent = self._slots.take(due) < 0
+            for tile in due[~absent].tolist():
+                self._kept.move_to_end(tile)
+        needed = set(due.tolist())
+        for tile in due[absent].tolist():
+            if (slot := self._claim(tile, needed)) is not None:
+                self._fill(tile, slot)
+        with self._lock:
             scores, left = gather(rows, columns, self._bits, self._slots, self._tiles)
         if len(left):
             scores[left] = self._scorer.pairs(rows[left], columns[left])
         return scores
 
-    def _admit(self, due: np.ndarray) -> None:
-        """Keep the tiles that have paid their price, where that evicts none that this block needs."""
-        slots, wanted = self._slots.ravel(), set(due.tolist())
-        for tile in due[slots[due] >= 0].tolist():
-            self._kept.move_to_end(tile)
-        for tile in due[slots[due] < 0].tolist():
-            slot = len(self._kept)
-            if slot == len(self._tiles):
-                if (oldest := next(iter(self._kept))) in wanted:
-                    return
-                slot = self._kept.pop(oldest)
-                slots[oldest], self._owed.flat[oldest] = -1, self._price.flat[oldest]
-            i, j = divmod(tile, self._slots.shape[1])
-            scores = self._scorer.matrix(*(slice(k << self._bits, k + 1 << self._bits) for k in (i, j)))
-            self._tiles[slot, : len(scores), : scores.shape[1]] = scores
-            slots[tile] = self._kept[tile] = slot
+    def _claim(self, tile: int, needed: set[int]) -> int | None:
+        """A slot for the tile, unless another thread has taken the tile on, or room would cost a needed one."""
+        with self._lock:
+            if tile in self._claimed:
+                return None
+            if not self._free and self._kept and (oldest := next(iter(self._kept))) not in needed:
+                self._free.append(self._kept.pop(oldest))
+                self._claimed.remove(oldest)
+                self._slots.flat[oldest], self._owed.flat[oldest] = -1, self._price.flat[oldest]
+            if not self._free:
+                return None
+            self._claimed.add(tile)
+            return self._free.pop()
+
+    def _fill(self, tile: int, slot: int) -> None:
+        i, j = divmod(tile, self._slots.shape[1])
+        scores = self._scorer.matrix(*(slice(k << self._bits, k + 1 << self._bits) for k in (i, j)))
+        self._tiles[slot, : len(scores), : scores.shape[1]] = scores
+        with self._lock:
+            self._slots[i, j] = self._kept[tile] = slot
 
 
 def _visit(rows: np.ndarray, columns: np.ndarray, bits: int, owed: np.ndarray) -> np.ndarray:

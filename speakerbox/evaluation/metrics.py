@@ -101,7 +101,7 @@ def check_trials(scores: np.ndarray, is_target: np.ndarray) -> tuple[np.ndarray,
         raise InputError("expected one label, true or false, for each score")
     count = np.count_nonzero(is_target)
     if not 0 < count < is_target.size:
-        raise InputError(f"needs both kinds of trial, found {count} target and {is_target.size - count} nontarget")
+        raise InputError(f"expected both kinds of trial, found {count} target and {is_target.size - count} nontarget")
     if not np.isfinite(scores).all():
         raise InputError("some scores are NaN or infinite")
     return scores.ravel(), is_target.ravel().astype(bool, copy=False)

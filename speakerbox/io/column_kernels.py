@@ -1,4 +1,4 @@
-"""Compiled parsing and formatting of trial lines, eight bytes at a time.
+"""Compiled parsing and formatting of trial lines, many bytes at a time.
 
 The kernels take regular lines only. `columns.py` gives anything else to Python, which also words the errors. They work
 on addresses, because numba counts references to each array that a helper is given, and they may touch up to `PADDING`
@@ -16,12 +16,10 @@ from speakerbox.jit import kernel
 
 ID, LABEL, NUMBER, SKIP = range(4)
 IRREGULAR, FULL = -1, -2
-PADDING = 16
+PADDING = 64
 
 _U = np.uint64  # numba turns a mix of signed and unsigned into floats, so constants are cast
 _I: Any = np.int64
-_ONES = _U(0x0101010101010101)
-_HIGH_BITS = _U(0x8080808080808080)
 _ZEROS = _U(0x3030303030303030)
 _LOWER_CASE = _U(0x2020202020202020)
 _GOLDEN = _U(0x9E3779B97F4A7C15)
@@ -56,6 +54,22 @@ def _bit_count(instruction: str) -> Any:
     return intrinsic(count)
 
 
+def _find_field_ends(typing_context: Any, address: Any, separator: Any) -> Any:
+    """A bit for each of the next PADDING bytes that is a control byte, a blank or the separator."""
+    byte = ir.IntType(8)
+    vector = ir.VectorType(byte, PADDING)
+
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        text = b.load(b.inttoptr(args[0], vector.as_pointer()), align=1)
+        separators = b.insert_element(vector(None), b.trunc(args[1], byte), byte(0))
+        separators = b.shuffle_vector(separators, separators, ir.VectorType(ir.IntType(32), PADDING)(None))
+        ends = b.or_(b.icmp_unsigned("<=", text, vector([_BLANK] * PADDING)), b.icmp_unsigned("==", text, separators))
+        return b.bitcast(ends, ir.IntType(PADDING))
+
+    return types.uint64(types.int64, types.int64), generate
+
+
+_field_ends: Any = intrinsic(_find_field_ends)
 _trailing_zeros, _leading_zeros = _bit_count("cttz"), _bit_count("ctlz")
 _word, _put_word = _memory(types.uint64)
 _byte, _put_byte = _memory(types.uint8)
@@ -75,20 +89,20 @@ def _mix(word: np.uint64) -> np.uint64:
 
 
 @kernel
-def _scan(at: int, separators: np.uint64) -> tuple[int, np.uint64, np.uint64]:
-    """The length and hash of the field at `at`, and its last, partial word. A control byte or blank ends it too."""
-    length, digest = 0, _U(0)
-    while True:
-        word = _word(at + length)
-        other = word ^ separators
-        # (x - n) & ~x has its top bit set in the first byte of x that is below n.
-        ends = ((word - _ONES * _U(_BLANK + 1)) & ~word | (other - _ONES) & ~other) & _HIGH_BITS
-        if ends:
-            size = _trailing_zeros(ends) >> 3
-            last = word & _MASKS[size]
-            return length + size, _mix(digest ^ last) * _GOLDEN, last
-        digest = _mix(digest ^ word)
-        length += 8
+def _field_length(at: int, separator: int) -> int:
+    length = 0
+    while not _field_ends(at + length, separator):
+        length += PADDING
+    return length + _trailing_zeros(_field_ends(at + length, separator))
+
+
+@kernel
+def _hash(at: int, length: int, last: np.uint64) -> int:
+    """The hash of an id whose last, partial word is `last`."""
+    digest = last
+    for k in range(length >> 3):
+        digest = _mix(digest) + _word(at + 8 * k)
+    return _I(_mix(digest) * _GOLDEN >> _U(32))
 
 
 @kernel
@@ -163,7 +177,7 @@ def parse(
     """
     at = _I(text.ctypes.data)
     end = at + len(text) - PADDING
-    separators, mask, base = _ONES * _U(separator), len(slots) - 1, _I(records.ctypes.data)
+    mask, base = len(slots) - 1, _I(records.ctypes.data)
     row = lines = 0
     while at < end:
         lines += 1
@@ -171,7 +185,7 @@ def parse(
         if _byte(at) == _NEWLINE:
             at += 1
             continue
-        side = 0
+        side, line, ends = 0, at, _field_ends(at, separator)
         for column in range(len(kinds)):
             if column:
                 if _byte(at) != separator and (separator != _BLANK or _byte(at) != 9):
@@ -182,8 +196,10 @@ def parse(
                 if np.isnan(numbers[row]):
                     return IRREGULAR, 0
                 continue
-            length, digest, last = _scan(at, separators)
+            ahead = ends >> _U(at - line) if at - line < PADDING else _U(0)
+            length = _trailing_zeros(ahead) if ahead else _field_length(at, separator)
             whole = length >> 3
+            last = _word(at + 8 * whole) & _MASKS[length & 7]
             if length == 0:
                 return IRREGULAR, 0
             if kinds[column] == LABEL:
@@ -196,7 +212,7 @@ def parse(
                         return IRREGULAR, 0
                 labels[row] = spellings[k, 2]
             elif kinds[column] == ID:
-                slot = _I(digest >> _U(32)) & mask
+                slot = _hash(at, length, last) & mask
                 while slots[_U(slot)] and not _holds(base + 8 * _I(slots[_U(slot)]), at, length, last):
                     slot = (slot + 1) & mask
                 record = _I(slots[_U(slot)])

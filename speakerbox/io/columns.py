@@ -27,7 +27,7 @@ from speakerbox.threads import thread_map
 
 T = TypeVar("T")
 
-BLOCK_BYTES = 1 << 21
+BLOCK_BYTES = 1 << 20
 LONG_LIST = 400_000  # lines from which compiled code repays its start-up
 LONGEST_LINE = 1 << 20
 LABELS = {
@@ -92,14 +92,13 @@ class ListReader:
     def __init__(self, stream: IO[bytes], source: str, size: int | None, job: Job) -> None:
         self.source, self._stream, self._size, self._job = source, stream, size, job
         self._rest = self._blocks()
-        self._ahead: list[bytearray] = []
+        self._ahead: list[bytes] = []
         lines = 0
         while lines <= max(LONG_LIST, HEAD_LINES) and (text := next(self._rest, None)):
             self._ahead.append(text)
             lines += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
-        self.long = lines > LONG_LIST
-        if size and job.count > 1:
-            self.long = lines * size > LONG_LIST * job.count * sum(map(len, self._ahead))
+        self.expected_rows = lines * size // (job.count * sum(map(len, self._ahead))) if size else lines
+        self.long = self.expected_rows > LONG_LIST
         self.layout = find_layout(list(islice(self._first_lines(), HEAD_LINES)), source)
         self._caches = threading.local()
 
@@ -116,15 +115,15 @@ class ListReader:
 
     def read(self, columns: Sequence[str], vocabulary: Vocabulary) -> Block:
         """All rows at once."""
-        return concatenate(list(self.map(columns, vocabulary, lambda block: block)))
+        return concatenate(self.map(columns, vocabulary, lambda block: block), self.expected_rows)
 
     def map(self, columns: Sequence[str], vocabulary: Vocabulary, function: Callable[[Block], T]) -> Iterator[T]:
         """Yield `function` of each block, in order. A column is "enroll", "test", "label", "score" or "other"."""
         start, texts, total = self._part()
 
-        def work(item: tuple[int, bytearray]) -> tuple[int, T]:
+        def work(item: tuple[int, bytes]) -> tuple[int, T]:
             skip = self.layout.skip if item[0] == start == 0 else 0
-            text = bytearray().join(item[1].splitlines(keepends=True)[skip:]) if skip else item[1]
+            text = b"".join(item[1].splitlines(keepends=True)[skip:]) if skip else item[1]
             try:
                 parsed = self._parse_compiled(text, columns, vocabulary) if self.long else None
                 count, block = parsed or self._parse(text, columns, vocabulary)
@@ -143,10 +142,10 @@ class ListReader:
                 f"{self.source}, line {self._lines_before(start) + lines + error.args[0]}{error.args[1]}"
             ) from None
 
-    def _blocks(self, size: int | None = None) -> Iterator[bytearray]:
+    def _blocks(self, size: int | None = None) -> Iterator[bytes]:
         """Runs of whole lines from the stream's next `size` bytes."""
         while size is None or size > 0:
-            text = bytearray(self._stream.read(BLOCK_BYTES if size is None else min(size, BLOCK_BYTES)))
+            text = self._stream.read(BLOCK_BYTES if size is None else min(size, BLOCK_BYTES))
             if not text:
                 return
             if not text.endswith(b"\n"):
@@ -158,7 +157,7 @@ class ListReader:
                 size -= len(text)
             yield text
 
-    def _part(self) -> tuple[int, Iterable[bytearray], int | None]:
+    def _part(self) -> tuple[int, Iterable[bytes], int | None]:
         """This job's first byte, its blocks, and about how many there are."""
         if self._size is None or self._job.count == 1:
             return 0, chain(self._ahead, self._rest), self._size and self._size // BLOCK_BYTES + 1
@@ -182,7 +181,7 @@ class ListReader:
         self._stream.seek(0)
         return sum(text.count(b"\n") for text in self._blocks(start))
 
-    def _decode(self, text: bytearray) -> str:
+    def _decode(self, text: bytes) -> str:
         try:
             return text.decode()
         except UnicodeDecodeError as error:
@@ -193,7 +192,7 @@ class ListReader:
             self._decode(line)
             for text in self._ahead
             for run in io.BytesIO(text)
-            for line in bytearray(run).splitlines(keepends=True)
+            for line in run.splitlines(keepends=True)
         )
 
     def _fields(self, line: str) -> list[str]:
@@ -201,10 +200,11 @@ class ListReader:
         fields = self.layout.split(line.lstrip("\ufeff"))
         return [] if tuple(fields) == self.layout.header else fields
 
-    def _parse(self, text: bytearray, columns: Sequence[str], vocabulary: Vocabulary) -> tuple[int, Block]:
+    def _parse(self, text: bytes, columns: Sequence[str], vocabulary: Vocabulary) -> tuple[int, Block]:
         """The number of lines in `text`, and its rows."""
         content, width = self._decode(text).removeprefix("\ufeff"), len(columns)
-        if not (self.layout.separator or self.layout.quoted or "\ufeff" in content):
+        repeated_header = self.layout.header and self.layout.header[0] in content
+        if not (self.layout.separator or self.layout.quoted or repeated_header or "\ufeff" in content):
             # One split of the whole block is several times as fast as one for each line.
             count, fields = content.count("\n"), content.replace("\n", " \0 ").split()
             if len(fields) == count * (width + 1) and fields[width :: width + 1] == ["\0"] * count:
@@ -219,9 +219,7 @@ class ListReader:
                 return len(lines), block
         raise next(_BadLine(n, fault) for n, row in rows if (fault := _fault(row, columns, lines[n - 1])))
 
-    def _parse_compiled(
-        self, text: bytearray, columns: Sequence[str], vocabulary: Vocabulary
-    ) -> tuple[int, Block] | None:
+    def _parse_compiled(self, text: bytes, columns: Sequence[str], vocabulary: Vocabulary) -> tuple[int, Block] | None:
         if self.layout.quoted or (self.layout.separator and b'"' in text):
             return None
         if not hasattr(self._caches, "parser"):
@@ -229,8 +227,19 @@ class ListReader:
         return self._caches.parser.parse(text)
 
 
-def concatenate(blocks: Sequence[Block]) -> Block:
-    return Block(*(np.concatenate([np.empty(0, t), *(getattr(b, name) for b in blocks)]) for name, t in _TYPES.items()))
+def concatenate(blocks: Iterable[Block], expected_rows: int) -> Block:
+    """Join blocks as they come, so that the rows are not in memory twice. Untouched spare room costs nothing."""
+    arrays: dict[str, np.ndarray] = {name: np.empty(0, kind) for name, kind in _TYPES.items()}
+    sizes = dict.fromkeys(_TYPES, 0)
+    for block in blocks:
+        for name, array in arrays.items():
+            part, start = getattr(block, name), sizes[name]
+            sizes[name] += len(part)
+            if sizes[name] > len(array):
+                arrays[name] = np.empty(max(2 * sizes[name], expected_rows * 5 // 4), array.dtype)
+                arrays[name][:start] = array[:start]
+            arrays[name][start : sizes[name]] = part
+    return Block(*(array[: sizes[name]] for name, array in arrays.items()))
 
 
 def _convert(table: dict[str, list[str]], vocabulary: Vocabulary) -> Block | None:
@@ -273,7 +282,13 @@ class _CompiledParser:
         self.kinds = np.array([kinds.get(column, kernels.SKIP) for column in columns], np.uint8)
         words = np.frombuffer("".join(label.ljust(16) for label in LABELS).encode(), np.uint64) | 0x2020202020202020
         self.spellings = np.column_stack([words.reshape(-1, 2), np.array(list(LABELS.values()), np.uint64)])
+        self._make_room(0)
         self._start_table(max(1 << 13, 1 << len(vocabulary.ids).bit_length()))
+
+    def _make_room(self, size: int) -> None:
+        rows = size // (2 * len(self.columns))
+        self.text, self.new = np.empty(size, np.uint8), np.empty(size, np.uint8)
+        self.ids, self.labels, self.scores = np.empty((2, rows), np.int32), np.empty(rows, np.bool_), np.empty(rows)
 
     def _start_table(self, capacity: int) -> None:
         self.slots = np.zeros(4 * capacity, np.uint32)
@@ -282,13 +297,13 @@ class _CompiledParser:
         self.used = np.array([0, 1, 0])  # record 0 stands for an empty slot
         self.suspect = False
 
-    def parse(self, text: bytearray) -> tuple[int, Block] | None:
+    def parse(self, text: bytes) -> tuple[int, Block] | None:
         """As `ListReader._parse`, or None for a block that needs it."""
-        size = len(text)
-        padded = np.frombuffer(text + (b"" if text.endswith(b"\n") else b"\n") + bytes(self.kernels.PADDING), np.uint8)
-        most = size // (2 * len(self.columns)) + 2
-        ids, labels, scores = np.empty((2, most), np.int32), np.empty(most, np.bool_), np.empty(most)
-        new = np.empty(len(padded), np.uint8)
+        size = len(text) + (not text.endswith(b"\n")) + self.kernels.PADDING
+        if size > len(self.text):
+            self._make_room(2 * size)
+        padded, new, ids, labels, scores = self.text[:size], self.new, self.ids, self.labels, self.scores
+        padded[: len(text)], padded[len(text) :] = np.frombuffer(text, np.uint8), ord("\n")
         while True:
             known, self.used[2] = self.used[0], 0
             table = self.slots, self.records, self.used

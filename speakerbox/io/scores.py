@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -161,7 +162,7 @@ def read_scores(name: Name) -> tuple[Trials, np.ndarray]:
 def read_scores_for(name: Name, trials: Trials, *, allow_extra: bool = False) -> np.ndarray:
     """The score of each of `trials`, joined by id. A trial that either side lacks is an error."""
     scores, done = np.empty(len(trials)), 0
-    astray: list[Block] = []
+    rest = concatenate([], 0)
     with open_list(name) as reader:
         # While the file follows the list's order, as it usually does, nothing needs sorting.
         blocks: Iterator[Block] = reader.map(_score_columns(reader), trials.vocabulary, lambda block: block)
@@ -170,10 +171,8 @@ def read_scores_for(name: Name, trials: Trials, *, allow_extra: bool = False) ->
             if np.array_equal(block.enroll, trials.enroll[rows]) and np.array_equal(block.test, trials.test[rows]):
                 scores[rows], done = block.score, rows.stop
             else:
-                astray = [block, *blocks]
-    if astray or done < len(trials):
-        rest = concatenate(astray)
-        astray.clear()
+                rest = concatenate(chain([block], blocks), reader.expected_rows - done)
+    if len(rest.score) or done < len(trials):
         wanted = Trials(trials.source, trials.vocabulary, trials.enroll[done:], trials.test[done:])
         scored = Trials(reader.source, trials.vocabulary, rest.enroll, rest.test)
         rest.score.take(match(wanted, scored, allow_extra=allow_extra), out=scores[done:], mode="clip")

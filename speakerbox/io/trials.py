@@ -97,7 +97,9 @@ def _check_repeats(key: Key) -> None:
     codes <<= 1
     codes |= key.is_target
     codes.sort()
-    repeats = np.flatnonzero(codes[1:] ^ codes[:-1] < 2)
+    step = 1 << 16  # in the cache
+    runs = ((start, codes[start : start + step + 1]) for start in range(0, len(codes), step))
+    repeats = np.concatenate([start + np.flatnonzero(run[1:] ^ run[:-1] < 2) for start, run in runs])
     if not len(repeats):
         return
     conflicts = repeats[codes[repeats] != codes[repeats + 1]]
