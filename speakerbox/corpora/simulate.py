@@ -103,13 +103,9 @@ def simulate(population: Population, vectors: int, speakers: int, *, skew: float
     `skew` is the standard deviation of the log speaker size: 0 gives equal sizes, and 2 mostly
     singletons beside speakers with hundreds. Corpora of different names have different speakers.
     """
-    if not 1 <= speakers <= vectors:
-        raise InputError(
-            f"the {name} set cannot have {speakers} speakers with {vectors} vectors: every speaker needs at least one"
-        )
     stream = [population.seed, 2, zlib.crc32(name.encode()), int(population.mismatch > 0)]
     rng = np.random.default_rng(stream)
-    labels = rng.permutation(np.repeat(np.arange(speakers), _sizes(rng, vectors, speakers, skew)))
+    labels = rng.permutation(np.repeat(np.arange(speakers), speaker_sizes(rng, vectors, speakers, skew)))
     voices = rng.standard_normal((speakers, population.rank), dtype=np.float32)
     return record(population, voices, labels, name)
 
@@ -153,8 +149,10 @@ def write_corpus(directory: Path, corpus: Corpus) -> None:
     write_rows(f"{stem}.utt2dur", zip(corpus.ids, map("{:.2f}".format, corpus.durations.tolist()), strict=True))
 
 
-def _sizes(rng: np.random.Generator, vectors: int, speakers: int, skew: float) -> np.ndarray:
+def speaker_sizes(rng: np.random.Generator, vectors: int, speakers: int, skew: float) -> np.ndarray:
     """One vector for each speaker, and the rest shared out in log-normal proportions."""
+    if not 1 <= speakers <= vectors:
+        raise InputError(f"cannot share {vectors} vectors among {speakers} speakers: each needs at least one")
     edges = np.cumsum(rng.lognormal(0.0, skew, speakers))
     edges = np.rint(edges / edges[-1] * (vectors - speakers)).astype(np.int64)
     return 1 + np.diff(edges, prepend=0)
