@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from speakerbox.backend.exemplars import Assignment
 from speakerbox.backend.graph import NeighbourGraph, describe_clusters, neighbour_graph
@@ -86,12 +87,13 @@ def affinity_propagation(similarity: AnySimilarity | NeighbourGraph, options: Ap
     """
     options = options or ApOptions()
     graph = similarity if isinstance(similarity, NeighbourGraph) else neighbour_graph(similarity)
-    if options.num_speakers is not None:
-        result = _search(graph, options.num_speakers, options)
-    elif options.preference is not None:
-        result = _run(graph, options.preference, options)
-    else:
-        result = _run(graph, graph.quantile(0.5 if options.quantile is None else options.quantile), options)
+    with threadpool_limits(1, user_api="blas"):  # its idle threads would spin on the cores that the kernels need
+        if options.num_speakers is not None:
+            result = _search(graph, options.num_speakers, options)
+        elif options.preference is not None:
+            result = _run(graph, options.preference, options)
+        else:
+            result = _run(graph, graph.quantile(0.5 if options.quantile is None else options.quantile), options)
     if result.stopped_by == "max-iter":
         _warn_if_unsettled(result)
     return result

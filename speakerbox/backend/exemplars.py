@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from speakerbox.backend.intrinsics import lowest_bit
 from speakerbox.backend.neighbours import Neighbours
-from speakerbox.backend.similarity import AnySimilarity, Similarity, spans
+from speakerbox.backend.similarity import AnySimilarity, Similarity, for_each_span, spans
 from speakerbox.jit import kernel
-from speakerbox.threads import thread_map
 
 
 class Assignment:
@@ -40,8 +40,8 @@ class Assignment:
                 better = value > self.value[rows]
                 self.exemplar[rows[better]], self.value[rows[better]] = columns[best[better]], value[better]
 
-        groups = spans(len(points)) if len(exemplars) else []
-        list(thread_map(compare, groups) if len(groups) > 1 else map(compare, groups))
+        if len(exemplars):
+            for_each_span(compare, len(points))
 
     def refine(self) -> None:
         """Make each cluster's exemplar the member that suits the others best, and assign again."""
@@ -77,7 +77,10 @@ def _first_listed(
         if is_exemplar[i]:
             exemplar[i], similarity[i] = i, 0
             continue
-        for p in range(index.shape[1]):
+        flags = np.uint64(1) << np.uint64(head.shape[1])
+        for p in range(head.shape[1]):  # cheaper than a branch that the processor cannot foresee
+            flags |= np.uint64(is_exemplar[np.uint32(head[i, p])]) << np.uint64(p)
+        for p in range(lowest_bit(flags), index.shape[1]):
             k = head[i, p] if p < head.shape[1] else index[i, p]
             if is_exemplar[np.uint32(k)]:
                 if k != exemplar[i]:

@@ -117,11 +117,11 @@ def _update_rows(
     c_old, c_new = 1 - damping**t, 1 - damping ** (t + 1)
     shorts = 0
     for w, i in enumerate(which):
-        ahead = rows[which[min(w + 6, len(which) - 1)]].start  # the hardware does not foresee these jumps
-        for line in range(3):
-            prefetch(np.int64(pairs.ctypes.data) + pairs.itemsize * ahead + 64 * line)
-        for line in range(4):
-            prefetch(np.int64(messages.ctypes.data) + messages.itemsize * ahead + 64 * line)
+        ahead = rows[which[min(w + 6, len(which) - 1)]]  # the hardware does not foresee the jumps between rows
+        for line in range(6):  # cache lines hold 8 pairs or 4 messages
+            prefetch(np.int64(pairs.ctypes.data) + pairs.itemsize * (ahead.start + min(8 * line, ahead.stored + 16)))
+        for line in range(12):
+            prefetch(np.int64(messages.ctypes.data) + messages.itemsize * (ahead.start + min(4 * line, ahead.stored)))
         row = rows[i]
         start = np.uint64(row.start)
         idle, end = start + np.uint64(row.stored), start + np.uint64(row.length)

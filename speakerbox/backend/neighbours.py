@@ -13,7 +13,7 @@ from threading import Lock
 import numpy as np
 
 from speakerbox.backend.intrinsics import lowest_bit
-from speakerbox.backend.similarity import TILE, AnySimilarity, spans
+from speakerbox.backend.similarity import TILE, AnySimilarity, for_each_span, spans
 from speakerbox.errors import InputError, some
 from speakerbox.jit import kernel
 from speakerbox.jobs import Job
@@ -144,20 +144,26 @@ class _Lists:
 
     def greatest(self) -> np.ndarray:
         """(rows, count) keys, with EMPTY where too few were offered."""
-        for rows in spans(len(self.keys)):
+
+        def select(rows: slice) -> None:
             keys = self.keys[rows]
             keys[np.arange(keys.shape[1]) >= self.filled[rows, None]] = EMPTY
             keys.partition(keys.shape[1] - self.count - 1)
+
+        for_each_span(select, len(self.keys))
         return self.keys[:, self.keys.shape[1] - self.count :]
 
 
 def _sorted(keys: np.ndarray) -> Neighbours:
     index, bits = np.empty(keys.shape, np.int32), np.empty(keys.shape, np.int32)
-    for rows in spans(len(keys)):
+
+    def unpack(rows: slice) -> None:
         descending = np.sort(keys[rows])[:, ::-1]
         index[rows] = ~descending.astype(np.int32)
         high = (descending >> 32).astype(np.int32)
         bits[rows] = high ^ ((high >> 31) & 0x7FFFFFFF)
+
+    for_each_span(unpack, len(keys))
     return Neighbours(index, bits.view(np.float32))
 
 

@@ -5,6 +5,7 @@ Speaker Verification". Cosine and one-to-one PLDA scores both have the form u_i 
 being affine, keep it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -88,11 +89,20 @@ def spans(count: int, size: int = TILE) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def for_each_span(function: Callable[[slice], None], count: int, size: int = TILE) -> None:
+    """Call `function` on each span of rows, on all threads where there is work enough to pay for them."""
+    parts = spans(count, size)
+    list(thread_map(function, parts) if len(parts) > 3 else map(function, parts))
+
+
 def cosine_similarity(x: np.ndarray) -> Similarity:
     """Eq. 1. A zero vector has similarity 0 to every other."""
     u = np.empty(x.shape, np.float32)
-    for rows in spans(len(x)):
+
+    def normalise(rows: slice) -> None:
         u[rows] = length_normalise(x[rows].astype(np.float64))  # squares may leave float32's range
+
+    for_each_span(normalise, len(x), 256)
     return Similarity(u, np.zeros(len(x), np.float32))
 
 
