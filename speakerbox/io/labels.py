@@ -45,7 +45,7 @@ class SpeechLabels:
 
     def vad(self, utterance: Utterance, frames: int, shift: float) -> np.ndarray:
         """Labels under the utterance's id count from its start; failing those, its recording's are cut to fit."""
-        own = utterance.key in self._spans and (utterance.key != utterance.recording or utterance[3:5] == (0, None))
+        own = utterance.key in self._spans
         channels = self._spans.get(utterance.key if own else utterance.recording)
         if channels is None:
             raise InputError(f"no labels in {self.spec}")
