@@ -1,13 +1,14 @@
 """Lists as people save them."""
 
 import gzip
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from speakerbox.errors import InputError
-from speakerbox.io.layout import find_layout
+from speakerbox.io.layout import COLUMN_NAMES, find_layout
 from speakerbox.io.text import read_durations, read_lists, read_map, read_rows, write_rows
 
 CLEAN = {"007": "1e3", "é/b.wav": "话者", "c": "1e3"}
@@ -114,3 +115,9 @@ def test_any_text_gives_pairs_or_a_message(tmp_path_factory, pieces):
         assert all(key and value for key, value in read_map(path).items())
     except InputError as error:
         assert "line" in str(error)
+
+
+def test_the_manual_lists_every_column_name():
+    manual = (Path(__file__).parents[1] / "docs/formats.md").read_text(encoding="utf-8")
+    for column, names in COLUMN_NAMES.items():
+        assert f"| {column} | `{names}` |" in manual

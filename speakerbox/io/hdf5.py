@@ -30,8 +30,32 @@ from speakerbox.io.streams import (
 T = TypeVar("T")
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
-VERSION = 1
+# Every kind of file, with the version that is written. Each has a row in docs/formats.md and a file in tests/fixtures.
+VERSIONS = {
+    "table": 1,
+    "transform": 1,
+    "plda": 1,
+    "similarity": 1,
+    "neighbours": 1,
+    "calibration": 1,
+    "within-covariance": 1,
+    "speaker-models": 1,
+    "challenge-key": 1,
+    "tandem": 1,
+    "tandem-stats": 1,
+    "ubm": 1,
+    "ubm-accumulator": 1,
+    "ubm-checkpoint": 1,
+    "baum-welch-statistics": 1,
+    "ivector-extractor": 1,
+    "extractor-accumulator": 1,
+    "ivector-extractor-checkpoint": 1,
+}
 _BEST_PACKING = 1100  # no filter that comes with h5py shrinks data further
+
+
+class _Damaged(InputError):
+    """A fault inside a file, to which `reading` adds the file's name."""
 
 
 @contextmanager
@@ -45,7 +69,7 @@ def writing(path: Name, kind: str) -> Iterator[h5py.File]:
     with _destination(path) as temporary:
         try:
             with h5py.File(h5py.h5f.create(os.fsencode(temporary), fapl=access)) as file:
-                file.attrs["kind"], file.attrs["version"] = kind, VERSION
+                file.attrs["kind"], file.attrs["version"] = kind, VERSIONS[kind]
                 yield file
         except (OSError, RuntimeError) as error:
             if not (number := _write_errno(error)):
@@ -84,6 +108,8 @@ def reading(path: Name, kind: str, source: IO[bytes] | None = None) -> Iterator[
         try:
             _check_kind(file, kind, name)
             yield file
+        except _Damaged as error:
+            raise InputError(f"{name}: {error}") from None
         except Exception as error:
             if not _raised_by_h5py(error) or _write_errno(error):
                 raise
@@ -97,8 +123,8 @@ def _check_kind(file: h5py.File, kind: str, name: str) -> None:
         raise InputError(f"{name}: expected a {kind} file, found a {found or 'foreign'} file")
     if not isinstance(version, int):
         raise InputError(f"{name}: expected an integer in its 'version' attribute")
-    if version > VERSION:
-        raise InputError(f"{name}: format version {version} is later than {VERSION}; upgrade speakerbox")
+    if version > VERSIONS[kind]:
+        raise InputError(f"{name}: format version {version} is later than {VERSIONS[kind]}; upgrade speakerbox")
 
 
 def _raised_by_h5py(error: Exception) -> bool:
@@ -109,9 +135,9 @@ def dataset(group: h5py.Group, name: str) -> h5py.Dataset:
     """A dataset that holds the values that its shape claims. HDF5 would make up any that were never stored."""
     found = group.get(name)
     if not isinstance(found, h5py.Dataset):
-        raise InputError(f"{name} is missing")
+        raise _Damaged(f"{name} is missing")
     if found.nbytes > found.id.get_storage_size() * (_BEST_PACKING if found.compression else 1):
-        raise InputError(f"{name} claims the shape {found.shape}, but holds fewer values")
+        raise _Damaged(f"{name} claims the shape {found.shape}, but holds fewer values")
     return found
 
 
@@ -123,10 +149,7 @@ def save(path: Name, kind: str, value: Any) -> None:
 
 def load(path: Name, kind: str, cls: type[T], source: IO[bytes] | None = None) -> T:
     with reading(path, kind, source) as file:
-        try:
-            return get(file, cls)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+        return get(file, cls)
 
 
 def put(group: h5py.Group, value: Any) -> None:
@@ -141,6 +164,7 @@ def put(group: h5py.Group, value: Any) -> None:
 
 
 def get(group: h5py.Group, cls: type[T]) -> T:
+    """The dataclass that `put` stored. Within `reading`, a fault is reported under the file's name."""
     values: dict[str, Any] = {}
     for name, hint in typing.get_type_hints(cls).items():
         choices = typing.get_args(hint)
@@ -149,12 +173,15 @@ def get(group: h5py.Group, cls: type[T]) -> T:
             values[name] = item.item() if isinstance(item, np.generic) else item
         elif name not in group:
             if type(None) not in choices:
-                raise InputError(f"{name} is missing")
+                raise _Damaged(f"{name} is missing")
             values[name] = None
         elif isinstance(group[name], h5py.Group):
             values[name] = get(group[name], choices[0] if choices else hint)
         else:
             values[name] = np.asarray(dataset(group, name)[()])
             if values[name].dtype.kind == "f" and not np.isfinite(values[name]).all():
-                raise InputError(f"{name} holds NaN or infinity")
-    return cls(**values)
+                raise _Damaged(f"{name} holds NaN or infinity")
+    try:
+        return cls(**values)
+    except InputError as error:
+        raise _Damaged(str(error)) from None

@@ -19,12 +19,12 @@ _CHUNK = 1 << 16
 class _Hdf5Table(Table):
     def __init__(self, file: h5py.File, spec: Specifier) -> None:
         self.spec = spec
-        ids, self.data = self._dataset(file, "ids"), self._dataset(file, "data")
+        ids, self.data = hdf5.dataset(file, "ids"), hdf5.dataset(file, "data")
         if ids.ndim != 1 or not h5py.check_string_dtype(ids.dtype):
             raise InputError(f"{spec}: expected a list of strings in 'ids'")
         self.ids = ids.asstr("utf-8")[()].tolist()
         self.is_cut = "offsets" in file
-        self.offsets = self._dataset(file, "offsets")[()] if self.is_cut else np.arange(len(self.ids) + 1)
+        self.offsets = hdf5.dataset(file, "offsets")[()] if self.is_cut else np.arange(len(self.ids) + 1)
         if not (
             self.data.ndim in (2 - self.is_cut, 2)
             and self.offsets.shape == (len(self.ids) + 1,)
@@ -33,12 +33,6 @@ class _Hdf5Table(Table):
             and (np.diff(self.offsets) >= 0).all()
         ):
             raise InputError(f"{spec}: 'data' of shape {self.data.shape} does not match the {len(self.ids)} ids")
-
-    def _dataset(self, file: h5py.File, name: str) -> h5py.Dataset:
-        try:
-            return hdf5.dataset(file, name)
-        except InputError as error:
-            raise InputError(f"{self.spec}: {error}") from None
 
     def _rows(self, start: int, stop: int) -> np.ndarray:
         return as_float(self.data[self.offsets[start] : self.offsets[stop]], self.spec)
