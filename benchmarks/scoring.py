@@ -77,9 +77,9 @@ def scattered(folder):
     second = np.where(rng.random(count) < 0.05, first, rng.integers(30_000, size=count))
     sides = by_speaker[first, rng.integers(2, size=count)], by_speaker[second, rng.integers(2, 5, size=count)]
     labels = np.where(first == second, "target", "nontarget")
-    lines = (f"{names[e]} {names[t]} {label}\n" for e, t, label in zip(*sides, labels, strict=True))
+    lines = dict.fromkeys(f"{names[e]} {names[t]} {label}\n" for e, t, label in zip(*sides, labels, strict=True))
     (folder / "key").write_text("".join(lines))
-    time_scoring(folder, "3 million scattered among 150,000 x 256, 40-byte ids", "key", count, "long.ark")
+    time_scoring(folder, "3 million scattered among 150,000 x 256, 40-byte ids", "key", len(lines), "long.ark")
     time_eer(folder, "key")
 
 

@@ -134,6 +134,12 @@ def test_score_layouts(write, form):
     assert pairs(trials) == [row[:2] for row in ROWS] and set(values) == {0.5}
 
 
+@pytest.mark.parametrize("text", ["a b 1 -3.5\n", "a,b,10,849\n"])
+def test_a_label_or_half_a_decimal_is_not_taken_for_the_score(write, text):
+    with pytest.raises(InputError, match="line 1: expected target"):
+        read_scores(write(text))
+
+
 def test_labelled_scores(write):
     for text in ("1.5 target\n-2 nontarget\n", "a b 1.5 target\na c -2 nontarget\n", "label,score\n1,1.5\n0,-2\n"):
         values, is_target = read_labelled_scores(write(text))

@@ -2,15 +2,26 @@
 
 import numpy as np
 
+from speakerbox.intrinsics import prefetch
 from speakerbox.jit import kernel
 
 _U = np.uint64  # an unsigned index spares numba's test for a negative one
+
+
+@kernel(inline="always")
+def _fetch_row(x: np.ndarray, rows: np.ndarray, k: int) -> None:
+    """Scattered trials wait on memory, so ask early for the row that a later trial needs."""
+    start = np.int64(x.ctypes.data) + rows[min(k + 2, len(rows) - 1)] * x.strides[0]
+    for offset in range(0, x.shape[1] * x.itemsize, 64):
+        prefetch(start + offset)
 
 
 @kernel(fastmath={"reassoc", "contract"})
 def add_dots(u: np.ndarray, v: np.ndarray, rows: np.ndarray, columns: np.ndarray, scores: np.ndarray) -> None:
     """scores[k] += u[rows[k]] . v[columns[k]]"""
     for k in range(len(rows)):
+        _fetch_row(u, rows, k)
+        _fetch_row(v, columns, k)
         i, j, total = rows[k], columns[k], 0.0
         for d in range(u.shape[1]):
             total += np.float64(u[i, d]) * np.float64(v[j, d])
@@ -29,6 +40,8 @@ def add_weighted_squares(
 ) -> None:
     """scores[k] += weights[which[k]] . (u[rows[k]] + v[columns[k]])^2"""
     for k in range(len(rows)):
+        _fetch_row(u, rows, k)
+        _fetch_row(v, columns, k)
         i, j, n, total = rows[k], columns[k], which[k], 0.0
         for d in range(u.shape[1]):
             total += weights[n, d] * (np.float64(u[i, d]) + np.float64(v[j, d])) ** 2

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, compress, islice, repeat
 from typing import IO, TypeVar
 
 import numpy as np
@@ -46,13 +46,15 @@ class Vocabulary:
 
     def encode(self, ids: Sequence[str]) -> np.ndarray:
         with self._lock:
-            try:
-                return np.fromiter(map(self._codes.__getitem__, ids), np.int32, len(ids))
-            except KeyError:
-                new = [name for name in dict.fromkeys(ids) if name not in self._codes]
-                self._codes.update(zip(new, range(len(self.ids), len(self.ids) + len(new)), strict=True))
+            codes = np.fromiter(map(self._codes.get, ids, repeat(-1)), np.int32, len(ids))
+            if unknown := list(compress(ids, (codes < 0).tolist())):
+                new = dict(
+                    zip(dict.fromkeys(unknown), range(len(self.ids), len(self.ids) + len(unknown)), strict=False)
+                )
+                self._codes |= new
                 self.ids += new
-                return np.fromiter(map(self._codes.__getitem__, ids), np.int32, len(ids))
+                codes[codes < 0] = np.fromiter(map(new.__getitem__, unknown), np.int32, len(unknown))
+            return codes
 
 
 @dataclass(frozen=True)
@@ -283,16 +285,17 @@ class _CompiledParser:
         words = np.frombuffer("".join(label.ljust(16) for label in LABELS).encode(), np.uint64) | 0x2020202020202020
         self.spellings = np.column_stack([words.reshape(-1, 2), np.array(list(LABELS.values()), np.uint64)])
         self._make_room(0)
-        self._start_table(max(1 << 13, 1 << len(vocabulary.ids).bit_length()))
+        self._start_table(max(1 << 15, 1 << len(vocabulary.ids).bit_length()))
 
     def _make_room(self, size: int) -> None:
         rows = size // (2 * len(self.columns))
         self.text, self.new = np.empty(size, np.uint8), np.empty(size, np.uint8)
-        self.ids, self.labels, self.scores = np.empty((2, rows), np.int32), np.empty(rows, np.bool_), np.empty(rows)
+        self.spans, self.ids = np.empty((2 * rows, 3), np.uint32), np.empty(2 * rows, np.intp)
+        self.labels, self.scores = np.empty(rows, np.bool_), np.empty(rows)
 
     def _start_table(self, capacity: int) -> None:
         self.slots = np.zeros(4 * capacity, np.uint32)
-        self.records = np.empty(16 * capacity, np.uint64)
+        self.records = np.empty(12 * capacity, np.uint64)
         self.codes = np.empty(capacity, np.int32)
         self.used = np.array([0, 1, 0])  # record 0 stands for an empty slot
         self.suspect = False
@@ -302,29 +305,32 @@ class _CompiledParser:
         size = len(text) + (not text.endswith(b"\n")) + self.kernels.PADDING
         if size > len(self.text):
             self._make_room(2 * size)
-        padded, new, ids, labels, scores = self.text[:size], self.new, self.ids, self.labels, self.scores
+        padded, labels, scores = self.text[:size], self.labels, self.scores
         padded[: len(text)], padded[len(text) :] = np.frombuffer(text, np.uint8), ord("\n")
-        while True:
-            known, self.used[2] = self.used[0], 0
-            table = self.slots, self.records, self.used
-            rows, lines = self.kernels.parse(
-                padded, self.kinds, self.separator, self.spellings, *table, ids, labels, scores, new
-            )
-            if rows != self.kernels.FULL:
-                break
-            self._start_table(4 * len(self.codes))
-        if self.used[0] > known:
-            self.codes[known : self.used[0]] = self._encode(new[: self.used[2] - 1].tobytes())
+        form = self.kinds, self.separator, self.spellings
+        rows, lines = self.kernels.split_lines(padded, *form, self.spans, labels, scores)
         if rows == self.kernels.IRREGULAR:
             return None
         sides = [column for column in self.columns if column in ("enroll", "test")]
-        found: dict[str, np.ndarray] = {side: self.codes.take(ids[i, :rows]) for i, side in enumerate(sides)}
+        ids = self._number(padded, self.spans[: rows * len(sides)])
+        found: dict[str, np.ndarray] = {side: self.codes.take(ids[i :: len(sides)]) for i, side in enumerate(sides)}
         if self.suspect and any((codes < 0).any() for codes in found.values()):
             return None
         for name, values in (("label", labels), ("score", scores)):
             if name in self.columns:
                 found[name] = values[:rows].copy()
         return lines, Block(*(found.get(name, np.empty(0, kind)) for name, kind in _TYPES.items()))
+
+    def _number(self, text: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        """The ids' numbers in this thread's table, with `codes` brought up to date."""
+        while True:
+            known, self.used[2] = self.used[0], 0
+            if self.kernels.number_ids(text, spans, self.slots, self.records, self.used, self.ids, self.new):
+                break
+            self._start_table(8 * len(self.codes))
+        if self.used[0] > known:
+            self.codes[known : self.used[0]] = self._encode(self.new[: self.used[2] - 1].tobytes())
+        return self.ids[: len(spans)]
 
     def _encode(self, listing: bytes) -> np.ndarray:
         """Codes of the ids in `listing`, with -1 for those that Python may read otherwise than the kernel did."""

@@ -34,7 +34,8 @@ def score_trials(
     `score(rows, columns)` gets positions in `enroll_ids` and `test_ids`, a block at a time and from several threads.
     """
     vocabulary = Vocabulary()
-    codes = vocabulary.encode(enroll_ids), vocabulary.encode(test_ids)
+    first = vocabulary.encode(enroll_ids)
+    codes = first, first if test_ids is enroll_ids else vocabulary.encode(test_ids)
     # The last entry stands for every id that is first met in the list.
     positions = np.full((2, len(vocabulary.ids) + 1), -1, np.int32)
     for side in (0, 1):
@@ -94,10 +95,10 @@ def _formatter(ids: Sequence[str], long: bool) -> Callable[[np.ndarray, np.ndarr
     if long:
         from speakerbox.io.column_kernels import PADDING, format_scores
 
-        encoded = [f"{name} ".encode() for name in ids]
-        lengths = np.fromiter(map(len, encoded), np.int64, len(encoded))
-        names, starts = np.frombuffer(b"".join(encoded) + bytes(PADDING), np.uint8), np.append(0, lengths.cumsum())
-        longest_line = 2 * int(lengths.max(initial=0)) + len("-0.0001234567\n")
+        names = np.frombuffer("\n".join([*ids, "\0" * PADDING]).encode(), np.uint8).copy()
+        starts = np.append(0, np.flatnonzero(names == ord("\n")) + 1)
+        names[starts[1:] - 1] = ord(" ")
+        longest_line = 2 * int(np.diff(starts).max(initial=0)) + len("-0.0001234567\n")
 
     def format_lines(enroll: np.ndarray, test: np.ndarray, scores: np.ndarray) -> Any:
         with np.errstate(over="ignore"):
@@ -127,7 +128,7 @@ def _is_number(field: str) -> bool:
 
 
 def _score_columns(reader: ListReader) -> list[str]:
-    """`enroll test score`, with or without further columns, or `score enroll test`."""
+    """`enroll test score`, with or without a label after it, or `score enroll test`."""
     if named := reader.columns_named("enroll", "test", "score"):
         return named
     row = next(reader.first_rows(), None)
@@ -135,7 +136,7 @@ def _score_columns(reader: ListReader) -> list[str]:
         raise InputError(f"{reader.source}: no scores")
     if len(row) == 3 and "." in row[0] and _is_number(row[0]) and not _is_number(row[2]):
         return ["score", "enroll", "test"]
-    return ["enroll", "test", "score"] + ["other"] * (len(row) - 3)
+    return ["enroll", "test", "score"] + ["label"] * (len(row) > 3)
 
 
 def read_labelled_scores(name: Name) -> tuple[np.ndarray, np.ndarray]:
