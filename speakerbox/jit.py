@@ -8,7 +8,7 @@ import numba
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """`numba.njit` without the GIL and with compiled code kept on disk. Use as `@kernel` or `@kernel(fastmath=True)`."""
+    """`numba.njit` without the GIL, compiled code kept on disk. Use as `@kernel` or `@kernel(fastmath=True)`."""
     if function is None:
         return partial(kernel, **options)
     compile_ = partial(numba.njit, function, nogil=True, error_model="numpy", **options)

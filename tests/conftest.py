@@ -14,6 +14,7 @@ settings.load_profile("quick")
 
 # Recipes and pipes find the commands of the environment under test.
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+os.environ["SPEAKERBOX_NO_VENV"] = "1"
 
 
 @pytest.fixture

@@ -1,11 +1,37 @@
 """The Gaussian PLDA model, x = m + Phi beta + epsilon (Liu, Yu and Li, Eq. 6), in its diagonal form."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from speakerbox.backend.transform import BLOCK, Transform
 from speakerbox.errors import InputError
+
+
+class Covariances(NamedTuple):
+    between: np.ndarray  # Phi Phi^T
+    within: np.ndarray  # Sigma
+
+
+def diagonalise(covariances: Covariances) -> tuple[np.ndarray, np.ndarray]:
+    """P and psi, descending, with P^T within P = I and P^T between P = diag(psi). Psi below rounding becomes 0."""
+    whiten = np.linalg.inv(np.linalg.cholesky(covariances.within)).T
+    psi, axes = np.linalg.eigh(whiten.T @ covariances.between @ whiten)
+    return whiten @ axes[:, ::-1], np.where(psi > 1e-8, psi, 0)[::-1]
+
+
+def isotropic(covariance: np.ndarray) -> np.ndarray:
+    """The multiple of the identity with the same trace."""
+    return np.trace(covariance) / len(covariance) * np.eye(len(covariance))
+
+
+def pair_factors(z: np.ndarray, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """u and q such that Eq. 4, the score of projected vectors i and j, is u_i . u_j + q_i + q_j."""
+    cross, own = psi / (1 + 2 * psi), psi / (1 + psi)
+    constant = np.sum(np.log1p(psi) - np.log1p(2 * psi) / 2)
+    q = np.einsum("id,id,d->i", z, z, (cross - own).astype(z.dtype)) + constant
+    return z * np.sqrt(cross).astype(z.dtype), (q / 2).astype(z.dtype)
 
 
 @dataclass(frozen=True)
@@ -39,10 +65,10 @@ class Plda:
         starts = range(0, max(len(raw), 1), BLOCK)
         return np.concatenate([diagonalise.apply(self.transform.apply(raw[i : i + BLOCK])) for i in starts])
 
-    def covariances(self) -> tuple[np.ndarray, np.ndarray]:
-        """Between-speaker (Phi Phi^T) and within-speaker (Sigma) covariances of the transformed vectors."""
+    def covariances(self) -> Covariances:
+        """Those of the transformed vectors."""
         inverse = np.linalg.inv(self.projection)
-        return inverse.T * self.psi @ inverse, inverse.T @ inverse
+        return Covariances(inverse.T * self.psi @ inverse, inverse.T @ inverse)
 
     def mismatch(self, raw: np.ndarray) -> str | None:
         """Say how `raw` differs from the training vectors, if it is so far off that it is likely another kind."""

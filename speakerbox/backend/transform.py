@@ -77,7 +77,7 @@ def principal_axes(covariance: np.ndarray, floor: float = DEAD) -> tuple[np.ndar
     return values, vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
 
 
-def estimate_whitening(x: np.ndarray, dims: tuple[int, int] | None = None, length_norm: bool = True) -> Transform:
+def estimate_whitening(x: np.ndarray, dims: tuple[int, int] | None = None) -> Transform:
     """Centre and whiten as NIST's baseline does. `dims` keeps eigenvectors X to Y, from 1, inclusive, descending."""
     count, dim = x.shape
     if count < 2:
@@ -93,4 +93,11 @@ def estimate_whitening(x: np.ndarray, dims: tuple[int, int] | None = None, lengt
     if not 1 <= first <= last <= dim or first > rank:
         raise InputError(f"--dims={first}:{last} does not fit {count} vectors of {dim} dimensions and rank {rank}")
     keep = slice(first - 1, last)
-    return Transform(mean, vectors[:, keep] / np.sqrt(values[keep]), length_norm)
+    return Transform(mean, vectors[:, keep] / np.sqrt(values[keep]))
+
+
+def estimate_centring(x: np.ndarray) -> Transform:
+    """Centre without whitening."""
+    if len(x) < 2 or ((x[0] == x[1]).all() and (x == x[0]).all()):
+        raise InputError(f"expected at least 2 different vectors, got {len(x)} alike")
+    return Transform(x.mean(axis=0, dtype=np.float64), None)

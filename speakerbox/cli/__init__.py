@@ -1,5 +1,6 @@
 """The commands. Module `foo_bar` is `speakerbox foo-bar`; modules that start with an underscore are shared parts."""
 
+import gc
 import os
 import signal
 import sys
@@ -35,7 +36,10 @@ def speakerbox() -> None:
 def main(args: list[str] | None = None) -> None:
     # Schedulers stop jobs with SIGTERM. Unwinding removes temporary files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    speakerbox.main(args, prog_name="speakerbox")
+    try:
+        speakerbox.main(args, prog_name="speakerbox")
+    finally:
+        gc.freeze()  # spares the interpreter a last sweep over everything that numba imported
 
 
 def alias() -> None:

@@ -1,0 +1,59 @@
+#!/usr/bin/env bash
+# Learn PLDA from unlabelled vectors as a chain of small commands. The model is that of plda-self-train.
+# Leaves <dir>/transform.h5, <dir>/final.h5, and in <dir>/round<r>/ the round's similarity.h5, clusters (utt2spk),
+# clustering.json and plda.h5. Running it again does only what is missing or stale.
+#
+# Usage: self_train.sh [options] <vectors> <dir>
+#  e.g.: self_train.sh --preset paper --nj 8 scp:ivectors.scp exp/plda
+
+# shellcheck source=../lib.sh
+. "$(dirname "$0")/../lib.sh"
+preset=default # default or paper.
+rounds=        # 3, or 5 for the paper preset.
+beta=          # Weight of the previous similarity, if not the preset's.
+rank=          # Most speaker directions, if not the preset's.
+clusterer=ap   # ap or ahc.
+max_iter=      # Most iterations of affinity propagation.
+num_speakers=  # About how many clusters to find.
+utt2dur=       # Durations of the vectors.
+known=         # An utt2spk file for some of the vectors.
+adapt=         # An out-of-domain model to start from.
+parse_options "$@"
+((${#args[@]} == 2)) || usage
+vectors=${args[0]} dir=${args[1]}
+case $preset in
+  default) whiten=false rounds=${rounds:-3} ;;
+  paper) whiten=true rounds=${rounds:-5} ;;
+  *) die "--preset is default or paper, not '$preset'" ;;
+esac
+[[ $rounds =~ ^[1-9][0-9]*$ ]] || die "--rounds takes a whole number from 1 up, not '$rounds'"
+
+mkdir -p "$dir/round1"
+launch --once "$dir/log/whiten" \
+  speakerbox whiten --train="$vectors" --whiten="$whiten" --write-transform="$dir/transform.h5"
+launch --once "$dir/log/similarity1" \
+  speakerbox similarity-init --preset="$preset" --transform="$dir/transform.h5" "$vectors" "$dir/round1/similarity.h5"
+
+for ((round = 1; ; round++)); do
+  here=$dir/round$round neighbours=()
+  if ((nj > 1)); then
+    launch --once --jobs "$nj" "$dir/log/neighbours$round" \
+      speakerbox neighbours-find --job="$JOB/$nj" --similarity="$here/similarity.h5" "$vectors" "$here/neighbours.$JOB.h5"
+    for ((job = 1; job <= nj; job++)); do neighbours+=(--neighbours="$here/neighbours.$job.h5"); done
+  fi
+  launch --once "$dir/log/cluster$round" \
+    speakerbox "$clusterer-cluster" --similarity="$here/similarity.h5" "${neighbours[@]}" \
+    ${max_iter:+--max-iter="$max_iter"} ${num_speakers:+--num-speakers="$num_speakers"} \
+    --report="$here/clustering.json" "$vectors" "$here/utt2spk"
+  launch --once "$dir/log/plda$round" \
+    speakerbox plda-train --preset="$preset" --transform="$dir/transform.h5" --similarity="$here/similarity.h5" \
+    ${rank:+--rank="$rank"} ${utt2dur:+--utt2dur="$utt2dur"} ${known:+--known="$known"} ${adapt:+--adapt="$adapt"} \
+    --write-labels="$here/trained.utt2spk" "$vectors" "$here/utt2spk" "$here/plda.h5"
+  say "round $round: $(sed -n 's/^[a-z]*-cluster: \([0-9]* vectors in [^;]*\).*/\1/p' "$dir/log/cluster$round.log")"
+  ((round < rounds)) || break
+  mkdir -p "$dir/round$((round + 1))"
+  launch --once "$dir/log/similarity$((round + 1))" \
+    speakerbox similarity-update --preset="$preset" ${beta:+--beta="$beta"} \
+    "$here/plda.h5" "$vectors" "$here/similarity.h5" "$dir/round$((round + 1))/similarity.h5"
+done
+merge "$dir/final.h5" "$here/plda.h5"

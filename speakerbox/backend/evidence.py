@@ -1,0 +1,81 @@
+"""What nearest neighbours tell about speakers before any model is trusted."""
+
+import logging
+
+import numpy as np
+
+from speakerbox.backend.graph import distinct_points
+from speakerbox.backend.similarity import Similarity, cosine_similarity, spans
+from speakerbox.backend.transform import Transform, principal_axes, scatter
+from speakerbox.threads import thread_map
+
+log = logging.getLogger(__name__)
+
+QUERIES = 4000  # vectors whose nearest neighbour is looked up
+CAP = 1.0
+
+
+def _nearest(s: Similarity, rows: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The best column and its similarity for each of `rows`, whose factors u are replaced by `queries`."""
+
+    def search(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        scores = queries[part] @ s.u.T
+        scores += s.q
+        at = np.arange(len(scores))
+        scores[at, rows[part]] = -np.inf
+        best = scores.argmax(axis=1)
+        return best, scores[at, best] + s.q[rows[part]]
+
+    columns, values = zip(*thread_map(search, spans(len(rows), 128)), strict=True)
+    return np.concatenate(columns), np.concatenate(values)
+
+
+def first_similarity(x: np.ndarray) -> Similarity:
+    """Cosines after scaling the strong directions down to the mean variance, and dropping those of channels.
+
+    A channel shared by many speakers is a strong direction, and so is gender. They differ in that neighbours found
+    from the weak directions alone agree on gender, but not on the channel.
+    """
+    mean = x.mean(axis=0, dtype=np.float64)
+    variances, axes = principal_axes(scatter(x, mean, np.float32), floor=1e-6)
+    z = Transform(mean, axes / np.sqrt(np.maximum(variances, CAP * variances.mean())), length_norm=False).apply(x)
+    strong = len(variances) // 4
+    points = distinct_points(cosine_similarity(z[:, strong:]))
+    rows = points.shuffled[:QUERIES]
+    if strong and len(rows) > 1:
+        neighbours, _ = _nearest(points.similarity, rows, points.similarity.u[rows])
+        a, b = z[points.first[rows], :strong], z[points.first[neighbours], :strong]
+        agreement = 2 * (a * b).sum(axis=0) / (a * a + b * b).sum(axis=0)
+        usual, noise = np.quantile(agreement, 0.75), len(rows) ** -0.5
+        channels = np.flatnonzero((agreement < usual / 2) & (usual > 4 * noise))
+        z[:, channels] = 0
+        log.info(
+            "first similarity: dropped %d of the %d strongest directions, on which neighbours agree less than half "
+            "as well as usual (%.2f)",
+            *(len(channels), strong, usual),
+        )
+    return cosine_similarity(z)
+
+
+def beyond_chance(s: Similarity, order: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Which of these distinct points have a cluster mate nearer than chance would put one. `order` is a shuffle.
+
+    Clustering groups even vectors whose speakers appear once. Flipping the signs of a vector's principal components
+    makes a stranger with the same statistics, so strangers show how near the nearest neighbour is by chance.
+    """
+    mean = s.u.mean(axis=0, dtype=np.float64)
+    rows, (_, axes) = order[:QUERIES], principal_axes(scatter(s.u, mean, np.float32), floor=1e-8)
+    signs = np.random.default_rng(0).choice([-1, 1], (len(rows), axes.shape[1]))
+    strangers = mean + ((s.u[rows] - mean) @ axes * signs) @ axes.T
+    (_, real), (_, chance) = (_nearest(s, rows, u.astype(np.float32)) for u in (s.u[rows], strangers))
+    # Half of the vectors that have no company fall below the median of chance, and few others do.
+    lonely = 2 * np.mean(real < np.median(chance))
+    if lonely > 1 - 4 * np.sqrt(2 / len(rows)):  # within four standard errors of all
+        return np.zeros(len(s), bool)
+    nearest_mate = np.full(len(s), -np.inf)
+    for members in np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]):
+        for part in spans(len(members)):
+            block = s.block(members[part], members)
+            np.fill_diagonal(block[:, part], -np.inf)
+            nearest_mate[members[part]] = block.max(axis=1)
+    return nearest_mate >= np.quantile(real, lonely)

@@ -1,0 +1,19 @@
+"""Steps 1, 4 and 5 of the loop: the similarity that each round clusters."""
+
+import numpy as np
+
+from speakerbox.backend.evidence import first_similarity
+from speakerbox.backend.plda import Plda, pair_factors
+from speakerbox.backend.plda_training import PldaOptions
+from speakerbox.backend.similarity import Similarity, cosine_similarity, fuse, rescale
+from speakerbox.backend.transform import Transform
+
+
+def initial_similarity(raw: np.ndarray, transform: Transform, options: PldaOptions) -> Similarity:
+    """Step 1."""
+    return (cosine_similarity if options.paper else first_similarity)(transform.apply(raw))
+
+
+def update_similarity(previous: Similarity, model: Plda, raw: np.ndarray, beta: float) -> Similarity:
+    """Score every pair of the raw vectors (Eq. 4), normalise the scores (Eq. 2) and fuse them in (Eq. 3)."""
+    return fuse(previous, rescale(Similarity(*pair_factors(model.project(raw), model.speaker_psi))), beta)

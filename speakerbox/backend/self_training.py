@@ -1,0 +1,60 @@
+"""Steps 1 to 5 of Liu, Yu and Li's loop: cluster, train PLDA, update the similarity, repeat."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from speakerbox.backend.affinity import affinity_propagation
+from speakerbox.backend.cluster_training import Hints, train_on_clusters
+from speakerbox.backend.plda import Plda
+from speakerbox.backend.plda_similarity import initial_similarity, update_similarity
+from speakerbox.backend.plda_training import PldaOptions
+from speakerbox.backend.similarity import Similarity
+from speakerbox.backend.transform import Transform
+from speakerbox.errors import InputError
+from speakerbox.presets import PRESETS
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Round:
+    number: int  # from 1
+    clusters: np.ndarray  # (N,) as the clusterer gave them
+    labels: np.ndarray  # (N,) as the model took them
+    model: Plda
+
+
+def _default_clusterer(similarity: Similarity) -> np.ndarray:
+    clustering = affinity_propagation(similarity)
+    log.info("%s", clustering.summary())
+    return clustering.labels
+
+
+def self_training_rounds(
+    raw: np.ndarray,
+    options: PldaOptions | None = None,
+    *,
+    rounds: int | None = None,
+    beta: float | None = None,
+    cluster: Callable[[Similarity], np.ndarray] = _default_clusterer,
+    transform: Transform | None = None,
+    hints: Hints | None = None,
+) -> Iterator[Round]:
+    """Run the loop on unlabelled vectors (N, D), yielding each round as it ends. None leaves a setting to the preset."""
+    options = options or PldaOptions()
+    preset = PRESETS[options.preset]
+    rounds, beta = preset.rounds if rounds is None else rounds, preset.beta if beta is None else beta
+    if rounds < 1 or not 0 <= beta <= 1:
+        raise InputError(f"expected at least 1 round and a beta from 0 to 1, got {rounds} and {beta}")
+    transform = transform or options.transform(raw)
+    similarity = initial_similarity(raw, transform, options)
+    for number in range(1, rounds + 1):
+        log.info("round %d of %d", number, rounds)
+        clusters = cluster(similarity)
+        model, labels = train_on_clusters(raw, clusters, similarity, options, transform, hints)
+        yield Round(number, clusters, labels, model)
+        if number < rounds:
+            similarity = update_similarity(similarity, model, raw, beta)

@@ -1,0 +1,70 @@
+"""All that PLDA training needs to know of a labelled set."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from speakerbox.backend.plda import Covariances, isotropic
+from speakerbox.backend.transform import BLOCK, scatter
+
+# This share of the mean variance is added in every direction, as if the vectors carried faint noise. It keeps the
+# within-speaker covariance invertible whatever the data's rank, and EM still climbs one fixed objective.
+RIDGE = 1e-6
+
+
+@dataclass(frozen=True)
+class SpeakerStats:
+    """Sums over vectors from which `mean` was subtracted."""
+
+    mean: np.ndarray  # (D,)
+    size: int  # N
+    total: np.ndarray  # (D, D) sum of x x^T
+    counts: np.ndarray  # (K,) vectors of each speaker
+    sums: np.ndarray  # (K, D) sum of each speaker's vectors
+
+    @cached_property
+    def between(self) -> np.ndarray:
+        """The part of `total` that the speakers' means account for."""
+        scaled = self.sums / np.sqrt(self.counts)[:, None]
+        return scaled.T @ scaled
+
+    def moments(self, without: "SpeakerStats | None" = None) -> Covariances:
+        """Closed-form estimates, optionally leaving out some whole speakers."""
+        total, within = self.total, self.total - self.between
+        size, freedom = self.size, self.size - len(self.counts)
+        if without is not None:
+            shift = without.mean - self.mean
+            total = total - without.total - without.size * np.outer(shift, shift)
+            within = within - (without.total - without.between)
+            size, freedom = size - without.size, freedom - (without.size - len(without.counts))
+        return split_total(total / size, within / freedom)
+
+
+def split_total(total: np.ndarray, within: np.ndarray) -> Covariances:
+    """What is not within speakers is between them. The ridge keeps `within` invertible."""
+    return Covariances(total - within, within + RIDGE * isotropic(total))
+
+
+def number_speakers(labels: np.ndarray) -> np.ndarray:
+    """Number the labels from 0 as they first appear, so that results do not depend on how speakers are named."""
+    _, first, index = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[index]
+
+
+def speaker_sums(x: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Counts and sums of the rows of x for labels 0 to K-1."""
+    counts = np.bincount(labels)
+    order, starts = np.argsort(labels, kind="stable"), np.cumsum(counts) - counts
+    sums = np.zeros((len(counts), x.shape[1]))
+    for count in np.unique(counts[counts > 0]):  # speakers of one size sum as one array
+        same, step = np.flatnonzero(counts == count), BLOCK // count + 1
+        for part in np.split(same, range(step, len(same), step)):
+            sums[part] = x[order[starts[part, None] + np.arange(count)]].sum(axis=1, dtype=np.float64)
+    return counts, sums
+
+
+def speaker_stats(x: np.ndarray, labels: np.ndarray) -> SpeakerStats:
+    counts, sums = speaker_sums(x, labels)
+    mean = sums.sum(axis=0) / len(x)
+    return SpeakerStats(mean, len(x), scatter(x, mean), counts, sums - counts[:, None] * mean)

@@ -1,0 +1,84 @@
+"""Options that the commands of the training loop share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from speakerbox.cli._common import options
+from speakerbox.presets import PRESETS
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from speakerbox.backend.cluster_training import Hints
+    from speakerbox.backend.plda_training import PldaOptions
+    from speakerbox.backend.transform import Transform
+
+WEIGHT = click.FloatRange(0, 1)
+
+
+def by_preset(field: str) -> str:
+    """The end of an option's help."""
+    return f"  [default: {getattr(PRESETS['default'], field) or 0}; paper: {getattr(PRESETS['paper'], field)}]"
+
+
+preset_option = click.option(
+    "--preset",
+    type=click.Choice(list(PRESETS), case_sensitive=False),
+    default="default",
+    help="default chooses its settings from the vectors; paper is Liu, Yu and Li's method.",
+)
+transform_option = click.option(
+    "--transform", metavar="FILE", help="Preprocess with this transform, from whiten.  [default: the preset's]"
+)
+beta_option = click.option("--beta", type=WEIGHT, help=f"Weight of the previous similarity.{by_preset('beta')}")
+
+plda_options = options(
+    preset_option,
+    transform_option,
+    click.option("--rank", type=click.IntRange(1), help="Most speaker directions.  [default: no limit; paper: 150]"),
+    click.option("--num-em-iters", type=click.IntRange(1), help=f"EM iterations.{by_preset('em_iterations')}"),
+    click.option(
+        "--shrinkage",
+        metavar="W,B",
+        help="Fix the within- and between-speaker shrinkage, each from 0 (plain PLDA) to 1 (cosine).  [default: "
+        "cross-validated; paper: 0,0]",
+    ),
+    click.option("--adapt", metavar="MODEL", help="Start from this out-of-domain model, ours or Kaldi's."),
+    click.option("--known", metavar="UTT2SPK", help="True speakers of some of the clustered vectors."),
+    click.option("--utt2dur", metavar="FILE", help="Durations of the clustered vectors; short ones count for less."),
+    click.option("--write-labels", metavar="FILE", help="Write the labels that the model was trained on as utt2spk."),
+)
+
+
+def training_options(preset: str, rank: int | None, iterations: int | None, shrinkage: str | None) -> PldaOptions:
+    from speakerbox.backend.plda_training import PldaOptions
+    from speakerbox.backend.shrinkage import Shrinkage
+
+    if shrinkage is None:
+        return PldaOptions(preset, rank, iterations)
+    try:
+        within, between = (WEIGHT(part) for part in shrinkage.split(","))
+        return PldaOptions(preset, rank, iterations, Shrinkage(within, between, prior=0.5))
+    except (ValueError, click.BadParameter):
+        raise click.BadParameter("expected two numbers from 0 to 1, as in 0.5,0.2", param_hint="--shrinkage") from None
+
+
+def load_transform(name: str | None, options: PldaOptions, raw: np.ndarray) -> Transform:
+    from speakerbox.io.models import read_transform
+
+    return read_transform(name) if name else options.transform(raw)
+
+
+def load_hints(ids: list[str], known: str | None, utt2dur: str | None, adapt: str | None) -> Hints:
+    from speakerbox.backend.cluster_training import Hints
+    from speakerbox.io.models import read_plda
+    from speakerbox.io.speakers import read_known_speakers, read_seconds
+
+    return Hints(
+        read_known_speakers(known, ids) if known else None,
+        read_seconds(utt2dur, ids) if utt2dur else None,
+        read_plda(adapt) if adapt else None,
+    )

@@ -1,0 +1,88 @@
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from speakerbox.cli import _clustering, _training
+from speakerbox.cli._common import command
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from speakerbox.backend.similarity import Similarity
+
+log = logging.getLogger(__name__)
+
+
+@command(
+    example="""
+    speakerbox plda-self-train ark:unlabelled.ark plda.h5
+    speakerbox plda-self-train --preset=paper --rounds=4 --max-iter=400 scp:ivectors.scp plda.h5
+    speakerbox plda-self-train --adapt=out-of-domain.h5 --known=some.utt2spk ark:unlabelled.ark plda.h5
+    """
+)
+@_training.plda_options
+@click.option("--rounds", type=click.IntRange(1), help=f"Rounds of the loop.{_training.by_preset('rounds')}")
+@_training.beta_option
+@click.option(
+    "--clusterer", type=click.Choice(["ap", "ahc"]), default="ap", help="Affinity propagation or average linkage."
+)
+@click.option("--threshold", type=float, help="Where average linkage stops merging.")
+@_clustering.affinity_options
+@click.argument("vectors")
+@click.argument("model_out")
+def main(
+    vectors: str,
+    model_out: str,
+    preset: str,
+    transform: str | None,
+    rank: int | None,
+    num_em_iters: int | None,
+    shrinkage: str | None,
+    adapt: str | None,
+    known: str | None,
+    utt2dur: str | None,
+    write_labels: str | None,
+    rounds: int | None,
+    beta: float | None,
+    clusterer: str,
+    threshold: float | None,
+    **affinity: Any,
+) -> None:
+    """Learn PLDA from unlabelled vectors.
+
+    Each round clusters the vectors, trains PLDA on the clusters, and updates the similarity with its scores. The log
+    says what was chosen and why. Scores are not calibrated.
+    """
+    given = {name for name, value in affinity.items() if value is not None}
+    if given - {"num_speakers"} if clusterer == "ahc" else threshold is not None:
+        raise click.UsageError("--clusterer=ahc takes --threshold and --num-speakers; the other options are for ap")
+    from speakerbox.backend.affinity import affinity_propagation
+    from speakerbox.backend.agglomerative import average_linkage
+    from speakerbox.backend.self_training import self_training_rounds
+    from speakerbox.io.models import write_plda
+    from speakerbox.io.similarity import write_clusters
+    from speakerbox.io.tables import read_vectors
+
+    options, ap = _training.training_options(preset, rank, num_em_iters, shrinkage), _clustering.ap_options(**affinity)
+
+    def cluster(similarity: Similarity) -> np.ndarray:
+        result = (
+            average_linkage(similarity, threshold=threshold, num_speakers=ap.num_speakers)
+            if clusterer == "ahc"
+            else affinity_propagation(similarity, ap)
+        )
+        log.info("%s", result.summary())
+        return result.labels
+
+    ids, raw = read_vectors(vectors)
+    hints = _training.load_hints(ids, known, utt2dur, adapt)
+    preprocessing = _training.load_transform(transform, options, raw)
+    *_, last = self_training_rounds(
+        raw, options, rounds=rounds, beta=beta, cluster=cluster, transform=preprocessing, hints=hints
+    )
+    if write_labels:
+        write_clusters(write_labels, ids, last.labels)
+    write_plda(model_out, last.model)

@@ -1,0 +1,65 @@
+import click
+
+from speakerbox.cli import _training
+from speakerbox.cli._common import command
+
+
+@command(
+    example="""
+    speakerbox plda-train ark:train.ark utt2spk plda.h5
+    speakerbox plda-train --transform=transform.h5 --similarity=similarity.h5 ark:dev.ark clusters plda.h5
+    """
+)
+@_training.plda_options
+@click.option(
+    "--similarity",
+    metavar="FILE",
+    help="The labels are clusters found on this similarity. The default preset then checks and refines them.",
+)
+@click.argument("vectors")
+@click.argument("utt2spk")
+@click.argument("model_out")
+def main(
+    vectors: str,
+    utt2spk: str,
+    model_out: str,
+    preset: str,
+    transform: str | None,
+    rank: int | None,
+    num_em_iters: int | None,
+    shrinkage: str | None,
+    adapt: str | None,
+    known: str | None,
+    utt2dur: str | None,
+    write_labels: str | None,
+    similarity: str | None,
+) -> None:
+    """Train PLDA from speaker labels or clusters.
+
+    The model is Gaussian, with a speaker subspace and a full residual covariance. It carries its preprocessing, so
+    plda-score takes the same raw kind of vectors.
+    """
+    if not similarity and (known or utt2dur or write_labels):
+        raise click.UsageError("--known, --utt2dur and --write-labels are for clusters, and need --similarity")
+    from speakerbox.backend.plda_training import train_plda
+    from speakerbox.io.models import read_plda, write_plda
+    from speakerbox.io.speakers import read_speakers
+    from speakerbox.io.tables import read_vectors
+
+    options = _training.training_options(preset, rank, num_em_iters, shrinkage)
+    ids, raw = read_vectors(vectors)
+    labels = read_speakers(utt2spk, ids)
+    preprocessing = _training.load_transform(transform, options, raw)
+    if similarity:
+        from speakerbox.backend.cluster_training import train_on_clusters
+        from speakerbox.io.similarity import read_similarity_of, write_clusters
+
+        hints = _training.load_hints(ids, known, utt2dur, adapt)
+        model, labels = train_on_clusters(
+            raw, labels, read_similarity_of(similarity, ids), options, preprocessing, hints
+        )
+        if write_labels:
+            write_clusters(write_labels, ids, labels)
+    else:
+        model = train_plda(raw, labels, options, preprocessing, read_plda(adapt) if adapt else None)
+    write_plda(model_out, model)

@@ -1,0 +1,25 @@
+import click
+
+from speakerbox.cli import _training
+from speakerbox.cli._common import command
+
+
+@command(example="speakerbox similarity-init --transform=transform.h5 ark:dev.ark round1/similarity.h5")
+@_training.preset_option
+@_training.transform_option
+@click.argument("vectors")
+@click.argument("similarity_out")
+def main(vectors: str, similarity_out: str, preset: str, transform: str | None) -> None:
+    """Write the similarity that the loop starts from.
+
+    The paper's is the cosine (Step 1). The default first evens out the strong directions and drops those that follow
+    channels.
+    """
+    from speakerbox.backend.plda_similarity import initial_similarity
+    from speakerbox.backend.plda_training import PldaOptions
+    from speakerbox.io.similarity import write_similarity
+    from speakerbox.io.tables import read_vectors
+
+    options, (ids, raw) = PldaOptions(preset), read_vectors(vectors)
+    preprocessing = _training.load_transform(transform, options, raw)
+    write_similarity(similarity_out, ids, initial_similarity(raw, preprocessing, options))

@@ -1,0 +1,72 @@
+import logging
+from dataclasses import replace
+
+import click
+
+from speakerbox.cli._common import command, flag
+
+log = logging.getLogger(__name__)
+
+
+def _parse_dims(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    first, _, last = text.partition(":")
+    if not (first.isdecimal() and last.isdecimal() and 1 <= int(first) <= int(last)):
+        raise click.BadParameter(f"expected X:Y with 1 <= X <= Y, got {text}")
+    return int(first), int(last)
+
+
+@command(
+    example="""
+    speakerbox whiten --train=ark:dev.ark --dims=1:300 ark:eval.ark ark:eval-white.ark
+    speakerbox whiten --train=ark:dev.ark --write-transform=transform.h5
+    speakerbox whiten --transform=transform.h5 ark:eval.ark ark,t:-
+    """
+)
+@click.option("--train", metavar="VECTORS", help="Estimate the transform on these vectors.")
+@click.option("--transform", metavar="FILE", help="Or apply this saved one.")
+@click.option("--dims", metavar="X:Y", callback=_parse_dims, help="Keep eigenvectors X to Y, from 1, strongest first.")
+@flag("--whiten", True, "With false, only centre and length-normalise.")
+@flag("--length-norm", None, "Scale each result to length 1.  [default: true, or as saved]")
+@click.option("--write-transform", metavar="FILE", help="Save the transform.")
+@click.argument("vectors_in", required=False)
+@click.argument("vectors_out", required=False)
+def main(
+    vectors_in: str | None,
+    vectors_out: str | None,
+    train: str | None,
+    transform: str | None,
+    dims: tuple[int, int] | None,
+    whiten: bool,
+    length_norm: bool | None,
+    write_transform: str | None,
+) -> None:
+    """Centre, whiten and length-normalise vectors.
+
+    Directions without variance are dropped.
+    """
+    if bool(train) == bool(transform):
+        raise click.UsageError("give either --train or --transform")
+    if (transform and (dims or not whiten)) or (dims and not whiten):
+        raise click.UsageError("--dims and --whiten=false each need --train, and exclude each other")
+    if not vectors_out and (vectors_in or not write_transform):
+        raise click.UsageError("give VECTORS_IN and VECTORS_OUT, or --write-transform")
+    from speakerbox.backend.transform import estimate_centring, estimate_whitening
+    from speakerbox.io import models
+    from speakerbox.io.tables import read_vectors, write_vectors
+
+    if train:
+        table = read_vectors(train)
+        model = estimate_whitening(table.data, dims) if whiten else estimate_centring(table.data)
+    else:
+        model = models.read_transform(str(transform))
+    if length_norm is not None:
+        model = replace(model, length_norm=length_norm)
+    if vectors_in and vectors_out:
+        if vectors_in != train:  # a pipe can be read only once
+            table = read_vectors(vectors_in)
+        write_vectors(vectors_out, table.ids, model.apply(table.data))
+        log.info("wrote %d vectors of %d dimensions", len(table.ids), model.output_dim)
+    if write_transform:
+        models.write_transform(write_transform, model)
