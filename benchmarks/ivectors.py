@@ -116,7 +116,7 @@ def real_speech(work, train, test, repeats):
         report(f"The shell steps, --nj {nj}", measure(f"rm -rf steps && {line}", repeats, cwd=work), "Kaldi", theirs)
     likelihoods = (
         re.findall(r"log-likelihood (\S+)", (work / "ours.log").read_text())[-1],
-        re.findall(r"avg like per frame = (\S+)", kaldi_likelihood(work))[-1],
+        re.findall(r"Overall likelihood per frame = (\S+)", kaldi_likelihood(work))[-1],
     )
     print("\nUBM log-likelihood per training frame: ours {}, Kaldi's {}".format(*likelihoods))
 

@@ -114,6 +114,7 @@ def test_more_dimensions_than_the_supervector_are_refused():
         random_extractor(random_gmm(np.random.default_rng(0), 3, 4), 13)
 
 
-def test_the_estimate_for_the_papers_size_covers_its_arrays():
+def test_the_estimate_for_the_papers_size_covers_its_arrays(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
     packed, matrix = 4 * 1024 * 500 * 501 // 2, 4 * 1024 * 88 * 500
     assert 2 * (packed + matrix) < memory_needed(random_gmm(np.random.default_rng(0), 1024, 88), 500, True) < 8e9

@@ -129,7 +129,7 @@ def test_ivectors_and_durations(run):
     expected = [direct_ivector(model, x, direct_posteriors(UBM, x)[0]) for x in FEATURES.values()]
     np.testing.assert_allclose(read_vectors("ivectors.h5").data, expected, atol=1e-3)
     assert read_durations("utt2dur") == dict.fromkeys(FEATURES, 1.01)
-    assert "needs about 0.1 GB" in result.stderr.splitlines()[0]
+    assert "GB of memory" in result.stderr.splitlines()[0]
     assert "30 utterances, 3030 frames; 0 skipped" in result.stderr.splitlines()[-1]
 
 

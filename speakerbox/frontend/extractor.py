@@ -12,15 +12,17 @@ Symmetric R x R matrices are packed, which halves the largest arrays and the pro
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from speakerbox.errors import InputError
 from speakerbox.frontend import baum_welch
-from speakerbox.frontend.batching import in_parallel
+from speakerbox.frontend.batching import even_slices, in_parallel
 from speakerbox.frontend.baum_welch import BATCH_UTTERANCES, Statistics
 from speakerbox.frontend.gmm import Gmm
-from speakerbox.frontend.linalg import add_product, inner_product, inverse_cholesky, pack, product, unpack
+from speakerbox.frontend.linalg import add_product, inverse_cholesky, pack, unpack
+from speakerbox.threads import num_threads, thread_map
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +84,8 @@ def memory_needed(ubm: Gmm, rank: int, training: bool) -> int:
     """Roughly the peak in bytes. It does not depend on the number of utterances."""
     packed, supervector = rank * (rank + 1) // 2, ubm.size * ubm.dim
     model = ubm.size * packed + supervector * rank
-    return 4 * ((2 if training else 1) * model + 2 * BATCH_UTTERANCES * packed) + baum_welch.memory_needed(ubm)
+    batches = (num_threads() + 2) * BATCH_UTTERANCES * (packed + supervector)
+    return 4 * ((2 if training else 1) * model + batches) + baum_welch.memory_needed(ubm)
 
 
 def _stack_size(rank: int) -> int:
@@ -102,47 +105,55 @@ def _gram(extractor: Extractor) -> np.ndarray:
     return gram
 
 
-def _posteriors(
-    extractor: Extractor, gram: np.ndarray, stats: Statistics, with_moments: bool
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """E[w], packed E[w w'] (meaningful only `with_moments`), and the log-likelihood of the batch."""
-    U, R = len(stats.counts), extractor.rank
-    b = inner_product(stats.first.reshape(U, -1), extractor.matrix.reshape(-1, R))
-    packed = product(stats.counts, gram)  # holds L - I, until each row is replaced by E[w w']
-    w, log_likelihoods = np.empty((U, R), np.float32), np.zeros(U)
+class _Posteriors(NamedTuple):
+    """Of w, for one batch."""
 
-    def solve(part: slice) -> None:
-        L = unpack(packed[part], R)
-        L[:, range(R), range(R)] += 1
-        K = inverse_cholesky(L)
-        z = K @ b[part, :, None]
-        w[part] = (z.mT @ K)[:, 0]
-        if with_moments:
-            log_det = -2 * np.log(K.diagonal(axis1=1, axis2=2), dtype=np.float64).sum(axis=1)
-            log_likelihoods[part] = 0.5 * (np.square(z, dtype=np.float64).sum(axis=(1, 2)) - log_det)
-            root = np.concatenate([K, w[part, None]], axis=1)
-            packed[part] = pack(root.mT @ root)
+    stats: Statistics
+    means: np.ndarray  # (U, R) E[w]
+    moments: np.ndarray | None  # (U, R(R+1)/2) E[w w']
+    log_likelihood: float
 
-    in_parallel(solve, U, _stack_size(R))
-    return w, packed, float(log_likelihoods.sum())
+
+def _posteriors(extractor: Extractor, batches: Iterable[Statistics], with_moments: bool) -> Iterator[_Posteriors]:
+    gram, R = _gram(extractor), extractor.rank
+
+    def one_batch(stats: Statistics) -> _Posteriors:
+        U = len(stats.counts)
+        b = stats.first.reshape(U, -1) @ extractor.matrix.reshape(-1, R)
+        packed = stats.counts @ gram  # holds L - I, until each row is replaced by E[w w']
+        w, log_likelihood = np.empty((U, R), np.float32), 0.0
+        for part in even_slices(U, _stack_size(R)):
+            L = unpack(packed[part], R)
+            L.reshape(-1, R * R)[:, :: R + 1] += 1
+            K = inverse_cholesky(L)
+            z = K @ b[part, :, None]
+            w[part] = (z.mT @ K)[:, 0]
+            log_det = -2 * np.log(K.diagonal(axis1=1, axis2=2)).sum(dtype=np.float64)
+            log_likelihood += 0.5 * float(np.square(z).sum(dtype=np.float64) - log_det)
+            if with_moments:
+                root = np.concatenate([K, w[part, None]], axis=1)  # K' K + w w' in one product
+                packed[part] = pack(root.mT @ root)
+        return _Posteriors(stats, w, packed if with_moments else None, log_likelihood)
+
+    return thread_map(one_batch, batches)
 
 
 def extract(extractor: Extractor, batches: Iterable[Statistics]) -> Iterator[tuple[str, np.ndarray]]:
     """Each utterance's id and i-vector."""
-    gram = _gram(extractor)
-    for stats in batches:
-        yield from zip(stats.ids, _posteriors(extractor, gram, stats, with_moments=False)[0], strict=True)
+    for posteriors in _posteriors(extractor, batches, with_moments=False):
+        yield from zip(posteriors.stats.ids, posteriors.means, strict=True)
 
 
 def accumulate(extractor: Extractor, batches: Iterable[Statistics]) -> ExtractorAccumulator:
     """The E step."""
     C, D, R = extractor.matrix.shape
-    gram = _gram(extractor)
+    P = R * (R + 1) // 2
     total = ExtractorAccumulator(
-        np.zeros(C), np.zeros_like(gram), np.zeros((R, C * D), np.float32), np.zeros(gram.shape[1]), 0, 0.0
+        np.zeros(C), np.zeros((C, P), np.float32), np.zeros((R, C * D), np.float32), np.zeros(P), 0, 0.0
     )
-    for stats in batches:
-        w, moments, log_likelihood = _posteriors(extractor, gram, stats, with_moments=True)
+    # The threads share one accumulator, which this loop fills in order.
+    for stats, w, moments, log_likelihood in _posteriors(extractor, batches, with_moments=True):
+        assert moments is not None
         add_product(total.weighted_moments, stats.counts.T, moments)
         add_product(total.cross, w.T, stats.first.reshape(len(w), -1))
         total.counts += stats.counts.sum(axis=0, dtype=np.float64)

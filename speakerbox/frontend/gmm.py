@@ -252,7 +252,7 @@ def log_step(gmm: Gmm, stats: GmmAccumulator, prefix: str = "") -> None:
 def memory_needed(size: int, dim: int, full: bool, given_posteriors: bool, sample_frames: int = 0) -> int:
     """Roughly the peak in bytes, with the interpreter. It does not depend on the number of utterances."""
     threads = num_threads()
-    frames = 4 * (5 * sample_frames * dim + (24 + 4 * threads) * CHUNK_FRAMES * (dim + size * given_posteriors))
+    frames = 4 * (2 * sample_frames * dim + (24 + 4 * threads) * CHUNK_FRAMES * (dim + size * given_posteriors))
     covariances = 8 * size * dim**2 * (threads + 6) + 4 * size * CHUNK_FRAMES * 3 * threads if full else 0
     return 80 * 2**20 + frames + covariances
 

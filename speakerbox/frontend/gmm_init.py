@@ -28,25 +28,16 @@ def initial_gmm(chunks: Iterable[Frames], size: int, num_frames: int, num_iters:
 
 
 def sample_frames(chunks: Iterable[Frames], size: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `size` frames, uniformly and in random order: those that draw the smallest keys."""
-    frames: list[np.ndarray] = []
-    keys: list[np.ndarray] = []
-    limit, held = 1.0, 0
-    for chunk in chunks:
-        drawn = rng.random(len(chunk.features))
-        frames.append(chunk.features[drawn < limit])
-        keys.append(drawn[drawn < limit])
-        held += len(keys[-1])
-        if held > 2 * size:
-            frames, keys = _smallest(frames, keys, size)
-            limit, held = keys[0][-1], size
-    return _smallest(frames, keys, size)[0][0]
-
-
-def _smallest(frames: list[np.ndarray], keys: list[np.ndarray], size: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    all_keys = np.concatenate(keys)
-    order = np.argsort(all_keys)[:size]
-    return [np.concatenate(frames).take(order, axis=0)], [all_keys[order]]
+    """Up to `size` frames, uniformly and in random order, by reservoir sampling."""
+    reservoir, seen = np.empty((0, 0), np.float32), 0
+    for x, _ in chunks:
+        if not seen:
+            reservoir = np.empty((size, x.shape[1]), np.float32)
+        index = np.arange(seen, seen + len(x))
+        place = np.where(index < size, index, (rng.random(len(x)) * (index + 1)).astype(np.int64))
+        reservoir[place[place < size]] = x[place < size]
+        seen += len(x)
+    return reservoir.take(rng.permutation(min(seen, size)), axis=0)
 
 
 def flat_gmm(sample: np.ndarray, size: int, given_posteriors: bool = False) -> Gmm:

@@ -1,25 +1,11 @@
-"""Float32 linear algebra for the extractor, as matrix products that spread over threads."""
+"""Float32 linear algebra for the extractor, as far as possible in matrix products."""
 
 from functools import cache
 
 import numpy as np
 
 from speakerbox.errors import InputError
-from speakerbox.frontend.batching import even_slices, in_parallel
-from speakerbox.threads import thread_map
-
-
-def inner_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """a @ b, for a wide a."""
-    parts = thread_map(lambda inner: a[:, inner] @ b[inner], even_slices(len(b), 2048))
-    return sum(parts, start=np.zeros((len(a), b.shape[1]), np.float32))
-
-
-def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """a @ b, for a wide b."""
-    out = np.empty((len(a), b.shape[1]), np.float32)
-    in_parallel(lambda columns: np.matmul(a, b[:, columns], out=out[:, columns]), b.shape[1], 1024)
-    return out
+from speakerbox.frontend.batching import in_parallel
 
 
 def add_product(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
