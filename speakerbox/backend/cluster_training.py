@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from speakerbox.backend.adaptation import adapted_covariances
-from speakerbox.backend.affinity import describe
+from speakerbox.backend. import describe
 from speakerbox.backend.evidence import beyond_chance
 from speakerbox.backend.graph import distinct_points
 from speakerbox.backend.memberships import Memberships
@@ -62,7 +62,7 @@ def train_on_clusters(
 
     # A copy of a recording would pass for a second session without any variation, so only one takes part.
     points = distinct_points(similarity)
-    linked = beyond_chance(points.similarity, points.shuffled, labels[points.first])[points.of_row]
+    linked = beyond_chance(points, labels[points.first])[points.of_row]
     log.info("%d of %d vectors have a cluster mate nearer than chance", linked.sum(), len(linked))
     labels = respect(np.where(linked, labels, len(labels) + points.of_row), known)
     stand_in = np.where(known >= 0, np.arange(len(raw)), points.first[points.of_row])

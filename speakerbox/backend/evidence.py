@@ -1,10 +1,11 @@
 """What nearest neighbours tell about speakers before any model is trusted."""
 
 import logging
+from typing import cast
 
 import numpy as np
 
-from speakerbox.backend.graph import distinct_points
+from speakerbox.backend.graph import Points, distinct_points
 from speakerbox.backend.similarity import Similarity, cosine_similarity, spans
 from speakerbox.backend.transform import Transform, principal_axes, scatter
 from speakerbox.threads import thread_map
@@ -41,9 +42,9 @@ def first_similarity(x: np.ndarray) -> Similarity:
     z = Transform(mean, axes / np.sqrt(np.maximum(variances, CAP * variances.mean())), length_norm=False).apply(x)
     strong = len(variances) // 4
     points = distinct_points(cosine_similarity(z[:, strong:]))
-    rows = points.shuffled[:QUERIES]
+    weak, rows = cast(Similarity, points.similarity), points.shuffled[:QUERIES]
     if strong and len(rows) > 1:
-        neighbours, _ = _nearest(points.similarity, rows, points.similarity.u[rows])
+        neighbours, _ = _nearest(weak, rows, weak.u[rows])
         a, b = z[points.first[rows], :strong], z[points.first[neighbours], :strong]
         agreement = 2 * (a * b).sum(axis=0) / (a * a + b * b).sum(axis=0)
         usual, noise = np.quantile(agreement, 0.75), len(rows) ** -0.5
@@ -57,14 +58,15 @@ def first_similarity(x: np.ndarray) -> Similarity:
     return cosine_similarity(z)
 
 
-def beyond_chance(s: Similarity, order: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Which of these distinct points have a cluster mate nearer than chance would put one. `order` is a shuffle.
+def beyond_chance(points: Points, labels: np.ndarray) -> np.ndarray:
+    """Which of these distinct points have a cluster mate nearer than chance would put one.
 
     Clustering groups even vectors whose speakers appear once. Flipping the signs of a vector's principal components
     makes a stranger with the same statistics, so strangers show how near the nearest neighbour is by chance.
     """
+    s, rows = cast(Similarity, points.similarity), points.shuffled[:QUERIES]
     mean = s.u.mean(axis=0, dtype=np.float64)
-    rows, (_, axes) = order[:QUERIES], principal_axes(scatter(s.u, mean, np.float32), floor=1e-8)
+    _, axes = principal_axes(scatter(s.u, mean, np.float32), floor=1e-8)
     signs = np.random.default_rng(0).choice([-1, 1], (len(rows), axes.shape[1]))
     strangers = mean + ((s.u[rows] - mean) @ axes * signs) @ axes.T
     (_, real), (_, chance) = (_nearest(s, rows, u.astype(np.float32)) for u in (s.u[rows], strangers))

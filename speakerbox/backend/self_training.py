@@ -43,7 +43,7 @@ def self_training_rounds(
     transform: Transform | None = None,
     hints: Hints | None = None,
 ) -> Iterator[Round]:
-    """Run the loop on unlabelled vectors (N, D), yielding each round as it ends. None leaves a setting to the preset."""
+    """Run the loop on unlabelled vectors (N, D), yielding each round as it ends. None means as the preset says."""
     options = options or PldaOptions()
     preset = PRESETS[options.preset]
     rounds, beta = preset.rounds if rounds is None else rounds, preset.beta if beta is None else beta

@@ -1,8 +1,8 @@
 """How far to trust estimated covariances, decided by how well held-out speakers are told apart.
 
 The within-speaker covariance is pulled toward a multiple of the identity, and the between-speaker one toward a multiple
-of the total covariance, itself so pulled. With no shrinkage the model is plain PLDA; with full shrinkage it ranks trials
-as cosine scoring does.
+of the total covariance, itself so pulled. With no shrinkage the model is plain PLDA; with full shrinkage it ranks
+trials as cosine scoring does.
 """
 
 from dataclasses import dataclass, replace
