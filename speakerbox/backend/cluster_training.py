@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from speakerbox.backend.adaptation import adapted_covariances
-from speakerbox.backend. import describe
 from speakerbox.backend.evidence import beyond_chance
-from speakerbox.backend.graph import distinct_points
+from speakerbox.backend.graph import describe_clusters, distinct_points
 from speakerbox.backend.memberships import Memberships
 from speakerbox.backend.plda import Covariances, Plda, diagonalise
 from speakerbox.backend.plda_training import PldaOptions, build_plda, train_plda
@@ -96,7 +95,7 @@ def train_on_clusters(
                 memberships = memberships.updated(z, psi, fixed, int(np.sum(counts == 1)))
                 covariances = memberships.covariances(x, total) or covariances
             labels = number_speakers(memberships.labels())
-        log.info("refined to %s", describe(labels))
+        log.info("refined to %s", describe_clusters(labels))
     return build_plda(raw, transform, mean, covariances, shrinkage, prior, options.rank), labels[of_row]
 
 

@@ -88,7 +88,7 @@ class _Fold:
 
 def _folds(x: np.ndarray, labels: np.ndarray, stats: SpeakerStats) -> list[_Fold]:
     """Deal speakers into groups. Their order comes from the vectors, so neither ids nor row order matter."""
-    key = x @ np.random.default_rng(0).standard_normal(x.shape[1]).astype(x.dtype)
+    key = x @ np.asarray(np.random.default_rng(0).normal(size=x.shape[1]), x.dtype)
     order, counts = np.lexsort((key, labels)), stats.counts
     members = np.split(order, np.cumsum(counts)[:-1])
     speakers = np.flatnonzero(counts > 1)
