@@ -34,8 +34,17 @@ def prepare(folder, dim, dev, speakers, evaluation):
     measure(f"plda-train --rank={dim} dev.ark dev.utt2spk plda.h5", cwd=folder)
 
 
+def measure_writing(command, output):
+    """The fastest of several runs, none of which pays for deleting the output of the one before."""
+    runs = []
+    for _ in range(REPEATS):
+        output.unlink(missing_ok=True)
+        runs.append(measure(f"{command} {output.name}", cwd=output.parent))
+    return min(runs, key=lambda run: run.seconds)
+
+
 def time_scoring(folder, title, trials, count, vectors="eval.ark", model="plda.h5", peer=None):
-    ours = measure(f"plda-score {model} {vectors} {vectors} {trials} {trials}.scores", REPEATS, folder)
+    ours = measure_writing(f"plda-score {model} {vectors} {vectors} {trials}", folder / f"{trials}.scores")
     if peer is None:
         part = min(count, PEER_TRIALS)
         measure(f"head -n {part} {trials} | cut -d' ' -f1,2 > part; head -n 1 part > one", cwd=folder)
@@ -101,7 +110,7 @@ def fusion(folder):
     for k in range(6):
         write_scores(folder / f"s{k}", trials, rng.standard_normal(len(trials)) + 2 * is_target)
     files = " ".join(f"s{k}" for k in range(6))
-    ours = measure(f"speakerbox scores-fuse {files} sum", REPEATS, folder)
+    ours = measure_writing(f"speakerbox scores-fuse {files}", folder / "sum")
     peer = measure(f"paste {files} | awk '{{print $1, $2, $3 + $6 + $9 + $12 + $15 + $18}}' > awk-sum", cwd=folder)
     assert np.allclose(read_scores(folder / "sum")[1], read_scores(folder / "awk-sum")[1], atol=1e-4)
     report("scores-fuse, sum of 6 x 12.6 million", ours, "paste, awk", peer)

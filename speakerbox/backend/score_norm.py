@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from speakerbox.backend.scoring import ALL, Groups, Scorer, chunks
+from speakerbox.backend.scoring import ALL, FactorScorer, Groups, Scorer, chunks
 from speakerbox.errors import InputError
 from speakerbox.progress import progress
 from speakerbox.threads import thread_map
@@ -64,6 +64,8 @@ def cohort_statistics(
         log.info("the cohort has only %d vectors, so all of them are used", len(cohort))
     scorer, twins = make_scorer(vectors, cohort, groups), _twins(vectors, cohort, groups)
     top = min(top, len(cohort))
+    if isinstance(scorer, FactorScorer):  # twice as fast, and the rounding averages out
+        scorer = replace(scorer, precision=np.float32)
 
     def work(rows: slice) -> np.ndarray:
         scores = np.empty((len(twins[rows]), len(cohort)), np.float32)
@@ -81,7 +83,7 @@ def cohort_statistics(
 
     parts = chunks(len(twins), min(512, max(128, CELLS // len(cohort))))
     mean, deviation = np.hstack(list(progress(thread_map(work, parts), "cohort", len(parts))))
-    if flat := np.count_nonzero(deviation <= 1e-6 * np.abs(mean)):
+    if flat := np.count_nonzero(deviation <= 1e-6 * np.maximum(np.abs(mean), 1)):
         raise InputError(
             f"the {top} highest cohort scores are all equal for {flat} of {len(mean)} vectors, so they give no scale; "
             "use a cohort of distinct recordings, or a larger --cohort-top"

@@ -42,15 +42,16 @@ class FactorScorer:
     v: np.ndarray  # (tests, K)
     a: np.ndarray  # (enrolments,)
     b: np.ndarray  # (tests,)
+    precision: type = np.float64  # of `matrix`
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.u), len(self.v)
 
     def matrix(self, rows: slice = ALL, columns: slice = ALL) -> np.ndarray:
-        scores = self.u[rows].astype(np.float64) @ self.v[columns].astype(np.float64).T
-        scores += self.a[rows, None]
-        scores += self.b[columns]
+        scores: np.ndarray = np.asarray(self.u[rows], self.precision) @ np.asarray(self.v[columns], self.precision).T
+        scores += self.a[rows, None].astype(self.precision)
+        scores += self.b[columns].astype(self.precision)
         return scores
 
     def pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

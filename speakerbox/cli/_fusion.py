@@ -53,7 +53,8 @@ def fuse_files(
     systems = [first, *(read_scores_for(name, trials) for name in inputs[1:])]
     if key:
         labelled = read_key(key, trials.vocabulary)
-        rows = match(labelled, trials, allow_extra=True)
+        same = np.array_equal(labelled.enroll, trials.enroll) and np.array_equal(labelled.test, trials.test)
+        rows = slice(None) if same else match(labelled, trials, allow_extra=True)
         calibration = train_calibration([scores[rows] for scores in systems], labelled.is_target, p_target)
         log.info("weights %s, offset %.6g", ",".join(f"{w:.6g}" for w in calibration.weights), calibration.offset)
     write_scores(output, trials, calibration.apply(systems))

@@ -32,6 +32,7 @@ _ZEROS = _U(0x3030303030303030)
 _LOWER_CASE = _U(0x2020202020202020)
 _GOLDEN = _U(0x9E3779B97F4A7C15)
 _MASKS = np.array([(1 << 8 * n) - 1 for n in range(9)], np.uint64)
+_TENS = 10 ** np.arange(9, dtype=np.uint64)
 _POWERS = np.array([float(f"1e{n}") for n in range(-64, 65)])
 _MANY = 16_000  # ids from which a table no longer stays in the cache
 _AHEAD = 16  # how many items early a place in a large table is fetched
@@ -90,11 +91,17 @@ def _holds(record: int, at: int, length: int) -> bool:
 
 @kernel
 def _digits(at: int, value: np.uint64) -> tuple[int, np.uint64]:
-    """Append the digits at `at` to `value`."""
-    while _U(byte(at) - _ZERO) < _U(10):
-        value = value * _U(10) + _U(byte(at) - _ZERO)
-        at += 1
-    return at, value
+    """Append the digits at `at` to `value`, eight at a time: a loop over single digits mispredicts its end."""
+    while True:
+        x = word(at) ^ _ZEROS
+        count = trailing_zeros((x + _U(0x7676767676767676) | x) & _U(0x8080808080808080)) >> 3  # bytes below 10
+        x = x << _U(32 - 4 * count) << _U(32 - 4 * count)  # drops what follows the digits
+        x = x * _U(10) + (x >> _U(8)) & _U(0x00FF00FF00FF00FF)  # pairs of digits
+        x = x * _U(100) + (x >> _U(16)) & _U(0x0000FFFF0000FFFF)  # fours
+        value = value * _TENS[count] + (x * _U(10_000) + (x >> _U(32)) & _MASKS[4])
+        at += count
+        if count < 8:
+            return at, value
 
 
 @kernel
