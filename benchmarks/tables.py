@@ -5,6 +5,7 @@ python benchmarks/tables.py [VECTORS]
 
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,8 @@ def make_tables(folder, count):
 
 def main(count):
     with tempfile.TemporaryDirectory() as folder:
-        make_tables(Path(folder), count)
+        with ProcessPoolExecutor(1) as pool:  # the measured processes' peak memory starts from ours
+            pool.submit(make_tables, Path(folder), count).result()
 
         def python(code, repeats=3):
             return measure([sys.executable, "-c", code], repeats, folder)

@@ -1,6 +1,7 @@
 """Kaldi's PLDA files, and exchange with Kaldi's own programs."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -49,8 +50,8 @@ def corpus(in_tmp):
     write_rows("speaker_trials", [(f"s{s:02}", b) for s in range(12) for b in ids[::5]])
 
 
-def assert_scores_agree():
-    ours, theirs = (np.loadtxt(name, str) for name in ("ours", "theirs"))
+def assert_scores_agree(*names):
+    ours, theirs = (np.loadtxt(name, str) for name in names or ("ours", "theirs"))
     assert_array_equal(ours[:, :2], theirs[:, :2])
     assert theirs[:, 2].astype(float).std() > 1
     assert_allclose(ours[:, 2].astype(float), theirs[:, 2].astype(float), atol=1e-3, rtol=0)
@@ -123,6 +124,32 @@ def test_our_model_gives_our_scores_in_kaldi(run, sh, corpus, binary, options):
     prepare, score = (line.partition("with: ")[2] for line in log.splitlines())
     sh(f"{prepare.replace('VECTORS', 'ark:x.ark')} > y.ark; {score} ark:y.ark ark:y.ark trials theirs")
     assert_scores_agree()
+
+
+def test_the_manuals_examples(sh, corpus):
+    recipe = """
+        mkdir -p data/{enroll,test} exp/xvectors_{adapt,train,enroll,test}
+        for set in adapt enroll test; do copy-vector ark:x.ark ark,scp:$set.ark,exp/xvectors_$set/xvector.scp; done
+        cp spk2utt data/enroll
+        awk '{print $0, (index($2, $1) ? "target" : "nontarget")}' speaker_trials > data/test/trials
+        ivector-mean ark:spk2utt ark:x.ark ark,scp:spk.ark,exp/xvectors_enroll/spk_xvector.scp \\
+            ark,t:exp/xvectors_enroll/num_utts.ark
+        dir=exp/xvectors_train
+        ivector-mean ark:x.ark $dir/mean.vec
+        ivector-subtract-global-mean ark:x.ark ark:centred.ark
+        ivector-compute-lda --dim=8 ark:centred.ark ark:utt2spk $dir/transform.mat
+        transform-vec $dir/transform.mat ark:centred.ark ark:- | ivector-normalize-length ark:- ark:- |
+            ivector-compute-plda ark:spk2utt ark:- $dir/plda
+    """
+    manual = (Path(__file__).parents[1] / "docs/kaldi.md").read_text(encoding="utf-8")
+    reference = """
+        ivector-plda-scoring --num-utts=ark:exp/xvectors_enroll/num_utts.ark exp/xvectors_train/plda \\
+            "$enroll" "$test" speaker_trials theirs
+    """
+    sh(recipe + "".join(re.findall(r"```bash\n(.*?)```", manual, re.DOTALL)) + reference)
+    assert_scores_agree("exp/scores_kaldi_model", "theirs")
+    assert_scores_agree("exp/scores", "exp/scores_exported")
+    assert np.loadtxt("exp/scores_adapted", usecols=2).shape == np.loadtxt("theirs", usecols=2).shape
 
 
 @pytest.mark.parametrize("mode", ["ark", "ark,t"])

@@ -105,8 +105,8 @@ class _Script(Table):
     def _raw(self, start: int, count: int, size: int) -> Iterator[bytes]:
         """Up to `size` bytes of each entry from `start` on, for as long as they lie at offsets in plain files."""
         last, descriptor = None, -1
-        for index in range(start, min(start + count, len(self.places))):
-            path, _, offset = self.places[index].rpartition(":")
+        for place in self.places[start : start + count]:
+            path, _, offset = place.rpartition(":")
             if not offset.isdecimal() or len(offset) > 15:
                 return
             if path != last:
