@@ -82,7 +82,7 @@ def _read_columns(path: Path, columns: Sequence[str], vocabulary: Vocabulary) ->
     rows = [re.findall(r'[^\s,;"]+', line.lower()) for line in head]
     skip = next((n for n, row in enumerate(rows) if len(row) == 4 and row[2] in LABELS and row[3] != "subset"), None)
     if skip is None:
-        raise InputError(f"{path}: expected lines '<model> <test> target|nontarget prog|eval'")
+        raise InputError(f"{path}: expected exactly the four columns '<model> <test> target|nontarget prog|eval'")
     with open_list(path) as reader:
         reader.layout = replace(find_layout(head[skip:], str(path)), skip=skip)
         return reader.read(columns, vocabulary)
