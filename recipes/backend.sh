@@ -8,15 +8,19 @@ plda_system() {
     "$2" "$enroll_vectors" "$test_vectors"
 }
 
+_cosine_system() {
+  local transform=$exp/cosine/$1.h5
+  launch --once "$exp/cosine/log/$1" speakerbox whiten "$2" --train="$dev_vectors" --write-transform="$transform"
+  add_system "$1" speakerbox cosine-score --transform="$transform" ${enroll_map:+--enroll-map="$enroll_map"} \
+    "$enroll_vectors" "$test_vectors"
+}
+
 backend_stages() {
   local first=$1 round
 
   if stage "$first" "Cosine baseline" "$dev_vectors" "$enroll_vectors" "${enroll_map:-}" "$test_vectors" "$main_trials"; then
-    mkdir -p "$exp/cosine"
-    launch --once "$exp/cosine/log/whiten" \
-      speakerbox whiten --train="$dev_vectors" --write-transform="$exp/cosine/transform.h5"
-    add_system cosine speakerbox cosine-score --transform="$exp/cosine/transform.h5" \
-      ${enroll_map:+--enroll-map="$enroll_map"} "$enroll_vectors" "$test_vectors"
+    _cosine_system cosine --whiten=true
+    _cosine_system cosine-centred --whiten=false # the one to beat on neural embeddings
   fi
 
   if stage $((first + 1)) "The paper's loop" "rounds=$rounds" "max-iter=$max_iter" "rank=$rank"; then
@@ -37,7 +41,7 @@ backend_stages() {
     if [[ -f ${dev_utt2spk:-} ]]; then
       mkdir -p "$exp/supervised"
       launch --once "$exp/supervised/log/train" \
-        speakerbox plda-train "$dev_vectors" "$dev_utt2spk" "$exp/supervised/final.h5"
+        speakerbox plda-train "${labelled_vectors:-$dev_vectors}" "$dev_utt2spk" "$exp/supervised/final.h5"
       plda_system supervised "$exp/supervised/final.h5"
     else
       say "the training vectors have no speaker labels, so there is no supervised system"
@@ -46,7 +50,7 @@ backend_stages() {
 }
 
 backend_table() {
-  local systems=(cosine) round
+  local systems=(cosine cosine-centred) round
   for ((round = 1; round <= rounds; round++)); do systems+=("paper-round$round"); done
   systems+=(default)
   [[ ! -f ${dev_utt2spk:-} ]] || systems+=(supervised)

@@ -20,7 +20,8 @@
 #                           Score $main_trials into $exp/scores/NAME.txt with `COMMAND --job=J/N <trials> <scores>`,
 #                           and keep the command for --trials. `add_system --whole` is for a command without --job.
 # plda_system NAME MODEL [OPTION...]    add_system for plda-score on $enroll_vectors, $enroll_map and $test_vectors.
-# backend_stages N          Stages N to N+3: cosine, paper-round<r> (in $exp/paper), default, supervised.
+# backend_stages N          Stages N to N+3: cosine and cosine-centred, paper-round<r> (in $exp/paper), default, and
+#                           supervised, on $labelled_vectors if dev_utt2spk covers only those.
 # report_table KEY [--plot=FILE] [--baseline=NAME] SYSTEM...    A Markdown table on stdout.
 # backend_table             That table for the systems of backend_stages, with $exp/det.png.
 # write_results TITLE TEXT  Write them, and then standard input, to $exp/results.md, as the stage ends.
@@ -56,6 +57,7 @@ begin() {
   exec 9>"$exp/stages/lock"
   flock --wait 2 --conflict-exit-code 99 9 2>/dev/null || status=$? # other failures: this file system has no locks
   ((status != 99)) || die "another run is using $exp"
+  find "$exp" -type f -name '.*.????????????.tmp' -delete # what commands were writing when they were killed
   if [[ -n $trials ]]; then
     _rescore
     exit
