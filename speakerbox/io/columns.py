@@ -27,7 +27,7 @@ from speakerbox.threads import thread_map
 
 T = TypeVar("T")
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 21
 LONG_LIST = 400_000  # lines from which compiled code repays its start-up
 LONGEST_LINE = 1 << 20
 LABELS = {
@@ -117,11 +117,13 @@ class ListReader:
 
     def read(self, columns: Sequence[str], vocabulary: Vocabulary) -> Block:
         """All rows at once."""
-        return concatenate(self.map(columns, vocabulary, lambda block: block), self.expected_rows)
+        return concatenate(self.map(columns, vocabulary, lambda block: block), columns, self.expected_rows)
 
     def map(self, columns: Sequence[str], vocabulary: Vocabulary, function: Callable[[Block], T]) -> Iterator[T]:
         """Yield `function` of each block, in order. A column is "enroll", "test", "label", "score" or "other"."""
         start, texts, total = self._part()
+        # Freeing one large buffer makes glibc keep smaller ones, instead of faulting in new pages for each block.
+        np.empty(12 * BLOCK_BYTES, np.uint8)
 
         def work(item: tuple[int, bytes]) -> tuple[int, T]:
             skip = self.layout.skip if item[0] == start == 0 else 0
@@ -229,19 +231,27 @@ class ListReader:
         return self._caches.parser.parse(text)
 
 
-def concatenate(blocks: Iterable[Block], expected_rows: int) -> Block:
+def concatenate(blocks: Iterable[Block], columns: Sequence[str], expected_rows: int) -> Block:
     """Join blocks as they come, so that the rows are not in memory twice. Untouched spare room costs nothing."""
-    arrays: dict[str, np.ndarray] = {name: np.empty(0, kind) for name, kind in _TYPES.items()}
-    sizes = dict.fromkeys(_TYPES, 0)
+    room, done = expected_rows * 5 // 4, 0
+    arrays: dict[str, np.ndarray] = {name: np.empty(room, _TYPES[name]) for name in columns if name in _TYPES}
+
+    def touch() -> None:
+        """New pages are slow to get. Take them on another core while the first block waits for numba to load."""
+        for array in arrays.values():
+            array[:expected_rows].fill(0)
+
+    touching = threading.Thread(target=touch)
+    touching.start()
     for block in blocks:
+        touching.join()
+        start, done = done, done + max(len(getattr(block, name)) for name in arrays)
         for name, array in arrays.items():
-            part, start = getattr(block, name), sizes[name]
-            sizes[name] += len(part)
-            if sizes[name] > len(array):
-                arrays[name] = np.empty(max(2 * sizes[name], expected_rows * 5 // 4), array.dtype)
+            if done > len(array):
+                arrays[name] = np.empty(2 * done, array.dtype)
                 arrays[name][:start] = array[:start]
-            arrays[name][start : sizes[name]] = part
-    return Block(*(array[: sizes[name]] for name, array in arrays.items()))
+            arrays[name][start:done] = getattr(block, name)
+    return Block(*(arrays[name][:done] if name in arrays else np.empty(0, kind) for name, kind in _TYPES.items()))
 
 
 def _convert(table: dict[str, list[str]], vocabulary: Vocabulary) -> Block | None:

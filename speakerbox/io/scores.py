@@ -163,7 +163,8 @@ def read_scores(name: Name) -> tuple[Trials, np.ndarray]:
 def read_scores_for(name: Name, trials: Trials, *, allow_extra: bool = False) -> np.ndarray:
     """The score of each of `trials`, joined by id. A trial that either side lacks is an error."""
     scores, done = np.empty(len(trials)), 0
-    rest = concatenate([], 0)
+    kept = ("enroll", "test", "score")
+    rest = concatenate([], kept, 0)
     with open_list(name) as reader:
         # While the file follows the list's order, as it usually does, nothing needs sorting.
         blocks: Iterator[Block] = reader.map(_score_columns(reader), trials.vocabulary, lambda block: block)
@@ -172,7 +173,7 @@ def read_scores_for(name: Name, trials: Trials, *, allow_extra: bool = False) ->
             if np.array_equal(block.enroll, trials.enroll[rows]) and np.array_equal(block.test, trials.test[rows]):
                 scores[rows], done = block.score, rows.stop
             else:
-                rest = concatenate(chain([block], blocks), reader.expected_rows - done)
+                rest = concatenate(chain([block], blocks), kept, max(0, reader.expected_rows - done))
     if len(rest.score) or done < len(trials):
         wanted = Trials(trials.source, trials.vocabulary, trials.enroll[done:], trials.test[done:])
         scored = Trials(reader.source, trials.vocabulary, rest.enroll, rest.test)
