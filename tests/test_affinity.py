@@ -101,7 +101,7 @@ def test_stopping_by_fitness_keeps_the_fittest_iteration():
 
 
 @pytest.mark.parametrize("kind", ["cosine", "plda"])
-@pytest.mark.parametrize("target", [1, 12, 62, 200, 500])
+@pytest.mark.parametrize("target", [1, 3, 12, 62, 200, 500])
 def test_a_target_count_serves_any_scale_of_similarity(kind, target):
     found = len(cluster(similarity(kind, 500), num_speakers=target).exemplars)
     assert abs(found - target) <= 0.03 * target
@@ -193,6 +193,13 @@ def test_a_blown_up_clustering_is_not_silent(caplog):
     result = cluster(blobs()[0], preference=-500, damping=0.5)
     assert not result.converged
     assert "raise --max-iter" in caplog.text
+
+
+def test_a_very_low_preference_that_leaves_every_vector_alone_is_not_silent(caplog):
+    result = cluster(similarity("cosine", 400), preference=-100)
+    assert (len(result.exemplars), result.blown_up, result.converged) == (400, True, False)
+    assert "blew up" in caplog.text
+    assert not cluster(similarity("cosine", 200), preference=2).blown_up
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(1, 30), st.integers(1, 40), st.floats(0, 1))

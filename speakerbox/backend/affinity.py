@@ -60,22 +60,25 @@ class Clustering:
     fitness: np.ndarray  # (iterations,) net similarity after each iteration; NaN while there is no exemplar
     num_exemplars: np.ndarray  # (iterations,)
     net_similarity: float  # the fitness of `labels`
+    blown_up: bool  # most points ended alone, though their nearest neighbour suits them better than the preference
 
     @property
     def converged(self) -> bool:
-        return self.stopped_by == "convergence"
+        return self.stopped_by == "convergence" and not self.blown_up
 
     @property
     def iterations(self) -> int:
         return len(self.fitness)
 
     def summary(self) -> str:
-        ending = "converged" if self.converged else f"not converged, stopped by {self.stopped_by}"
+        failure = "blown up" if self.blown_up else f"stopped by {self.stopped_by}"
+        ending = "converged" if self.converged else f"not converged, {failure}"
         run = f"preference {self.preference:.6g}; {self.iterations} iterations, {ending}"
         return f"{describe_clusters(self.labels)}; {run}"
 
     def report(self) -> dict[str, Any]:
-        names = "preference", "converged", "stopped_by", "iterations", "net_similarity", "fitness", "num_exemplars"
+        names = ["preference", "converged", "blown_up", "stopped_by", "iterations"]
+        names += ["net_similarity", "fitness", "num_exemplars"]
         counts = {"vectors": len(self.labels), "clusters": len(self.exemplars)}
         return counts | {name: getattr(self, name) for name in names}
 
@@ -94,7 +97,9 @@ def affinity_propagation(similarity: AnySimilarity | NeighbourGraph, options: Ap
             result = _run(graph, options.preference, options)
         else:
             result = _run(graph, graph.quantile(0.5 if options.quantile is None else options.quantile), options)
-    if result.stopped_by == "max-iter":
+    if result.blown_up:
+        log.warning("the messages blew up and left most vectors alone; raise --max-iter, --damping or the preference")
+    elif result.stopped_by == "max-iter":
         _warn_if_unsettled(result)
     return result
 
@@ -147,9 +152,16 @@ def _run(graph: NeighbourGraph, preference: float, options: ApOptions) -> Cluste
     assignment.update(chosen)
     assignment.refine()
     exemplars, labels = np.unique(assignment.exemplar, return_inverse=True)
-    history = np.array(fitness), np.array(counts, np.int64)
+    alone = exemplars[np.bincount(labels) == 1]
     return Clustering(
-        labels[graph.points.of_row], graph.points.first[exemplars], preference, stopped_by, *history, net_similarity()
+        labels=labels[graph.points.of_row],
+        exemplars=graph.points.first[exemplars],
+        preference=preference,
+        stopped_by=stopped_by,
+        fitness=np.array(fitness),
+        num_exemplars=np.array(counts, np.int64),
+        net_similarity=net_similarity(),
+        blown_up=bool(np.sum(graph.neighbours.value[alone, :1] > np.float64(preference)) > size / 2),
     )
 
 
@@ -173,11 +185,13 @@ def _search(graph: NeighbourGraph, target: int, options: ApOptions) -> Clusterin
         log.debug("preference %.6g gives %d clusters", result.preference, count)
         if best is None or abs(count - target) < abs(len(best.exemplars) - target):
             best = result
-        if abs(count - target) <= SEARCH_TOLERANCE * target:
+        if abs(count - target) <= SEARCH_TOLERANCE * target and not result.blown_up:
             return result
-        error = math.log(count / target)
+        error = -1.0 if result.blown_up else math.log(count / target)  # it is too low a preference that blows up
         many, few = ((x, error), few) if error > 0 else (many, (x, error))
         if many and few:
+            if abs(few[0] - many[0]) < SEARCH_TOLERANCE:  # the count jumps past the target
+                break
             x = many[0] + (few[0] - many[0]) * min(max(many[1] / (many[1] - few[1]), 0.2), 0.8)
         else:
             x += math.copysign(min(max(abs(error), 0.3), 1.0), error)

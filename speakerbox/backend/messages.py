@@ -37,10 +37,6 @@ ROW = np.dtype(
 )
 
 
-class TooFewClusters(InputError):
-    """The preference is so low that the lists outgrow the memory limit."""
-
-
 class Messages:
     def __init__(
         self, s: AnySimilarity, neighbours: Neighbours, preference: np.ndarray, damping: float, max_bytes: float
@@ -80,7 +76,7 @@ class Messages:
         lengths = np.minimum(GROWTH * self.rows["length"][which], len(self.rows) - 1)
         needed = self.used + int(lengths.sum())
         if needed > self.most:
-            raise TooFewClusters(
+            raise InputError(
                 "the preference gives so few clusters that the messages outgrow --max-memory; "
                 "raise the preference or the limit, or use ahc-cluster"
             )

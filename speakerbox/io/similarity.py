@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ def read_dense_similarity(path: str, size: int) -> DenseSimilarity:
     """A .npy matrix with a row and a column for each of `size` vectors."""
     try:
         matrix = np.lib.format.open_memmap(path, "r")  # refuses pickles, and sizes that the file does not hold
-    except (ValueError, EOFError, SyntaxError) as error:
+    except (ValueError, EOFError, SyntaxError, TypeError, TokenError) as error:
         raise InputError(f"{path}: not a whole .npy file of numbers ({error})") from None
     if matrix.shape != (size, size) or matrix.dtype.kind not in "biuf":
         raise InputError(f"{path}: expected {size} x {size} real numbers, found {matrix.shape} of {matrix.dtype}")
