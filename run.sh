@@ -73,7 +73,7 @@ set_up() {
 if [[ ${1:-} == --test ]]; then
   set_up test
   cd "$root"
-  exec python -m pytest --numprocesses=auto "${@:2}"
+  exec python -m pytest --numprocesses=auto --dist=loadfile "${@:2}"
 fi
 
 recipe=demo help=false arguments=()

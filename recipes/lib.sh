@@ -213,7 +213,7 @@ merge() {
     done
   done
   cat -- "${parts[@]}" >"$1.part"
-  mv -- "$1.part" "$1"
+  if cmp -s -- "$1.part" "$1"; then rm -- "$1.part"; else mv -- "$1.part" "$1"; fi
 }
 
 launch() {
