@@ -10,4 +10,4 @@ class Preset(NamedTuple):
     rank: int | None  # None: every direction in which speakers differ by more than chance
 
 
-PRESETS = {"default": Preset(3, 0.0, 2, None), "paper": Preset(5, 0.8, 10, 150)}
+PRESETS = {"default": Preset(3, 0.5, 2, None), "paper": Preset(5, 0.8, 10, 150)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from speakerbox.backend.adaptation import adapted_covariances
-from speakerbox.backend.evidence import beyond_chance
+from speakerbox.backend.evidence import cut_chance_links
 from speakerbox.backend.graph import describe_clusters, distinct_points
 from speakerbox.backend.memberships import Memberships
 from speakerbox.backend.plda import Covariances, Plda, diagonalise
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 PASSES = 3  # searches for each vector's candidate clusters
 UPDATES = 3  # of the memberships and the model, after each search
+SESSION_SHARE = 0.2  # of what clusters differ in, put down to sessions while memberships are judged
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,9 @@ def train_on_clusters(
 
     # A copy of a recording would pass for a second session without any variation, so only one takes part.
     points = distinct_points(similarity)
-    linked = beyond_chance(points, labels[points.first])[points.of_row]
-    log.info("%d of %d vectors have a cluster mate nearer than chance", linked.sum(), len(linked))
-    labels = respect(np.where(linked, labels, len(labels) + points.of_row), known)
+    labels = cut_chance_links(points, labels[points.first])[points.of_row]
+    log.info("without links that chance explains: %s", describe_clusters(labels))
+    labels = respect(labels, known)
     stand_in = np.where(known >= 0, np.arange(len(raw)), points.first[points.of_row])
     rows, of_row = np.unique(stand_in, return_inverse=True)
     x = transform.apply(raw if len(rows) == len(raw) else raw[rows]).astype(np.float32, copy=False)
@@ -88,8 +89,7 @@ def train_on_clusters(
                 shrinkage, reason = choose_shrinkage(x, labels, speaker_stats(x, labels), prior)
                 log.info("chose %s: %s", shrinkage, reason)
             for update in range(UPDATES):
-                projection, psi = diagonalise(shrinkage.apply(covariances, prior))
-                z, psi = x @ projection[:, psi > 0].astype(np.float32), psi[psi > 0]
+                z, psi = _project(x, shrinkage.apply(covariances, prior))
                 if update == 0:
                     memberships = memberships.with_candidates(z, psi, fixed)
                 memberships = memberships.updated(z, psi, fixed, int(np.sum(counts == 1)))
@@ -97,6 +97,13 @@ def train_on_clusters(
             labels = number_speakers(memberships.labels())
         log.info("refined to %s", describe_clusters(labels))
     return build_plda(raw, transform, mean, covariances, shrinkage, prior, options.rank), labels[of_row]
+
+
+def _project(x: np.ndarray, covariances: Covariances) -> tuple[np.ndarray, np.ndarray]:
+    """The vectors and psi under a cautious reading of the covariances."""
+    between, within = covariances
+    projection, psi = diagonalise(Covariances((1 - SESSION_SHARE) * between, within + SESSION_SHARE * between))
+    return x @ projection[:, psi > 0].astype(np.float32), psi[psi > 0]
 
 
 def _reliability(seconds: np.ndarray | None, rows: np.ndarray) -> np.ndarray:

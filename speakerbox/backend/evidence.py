@@ -4,6 +4,8 @@ import logging
 from typing import cast
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from speakerbox.backend.graph import Points, distinct_points
 from speakerbox.backend.similarity import Similarity, cosine_similarity, spans
@@ -13,7 +15,7 @@ from speakerbox.threads import thread_map
 log = logging.getLogger(__name__)
 
 QUERIES = 4000  # vectors whose nearest neighbour is looked up
-CAP = 1.0
+LINKS = 32  # of one vector, which keeps memory linear however large a cluster is
 
 
 def _nearest(s: Similarity, rows: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -39,7 +41,7 @@ def first_similarity(x: np.ndarray) -> Similarity:
     """
     mean = x.mean(axis=0, dtype=np.float64)
     variances, axes = principal_axes(scatter(x, mean, np.float32), floor=1e-6)
-    z = Transform(mean, axes / np.sqrt(np.maximum(variances, CAP * variances.mean())), length_norm=False).apply(x)
+    z = Transform(mean, axes / np.sqrt(np.maximum(variances, variances.mean())), length_norm=False).apply(x)
     strong = len(variances) // 4
     points = distinct_points(cosine_similarity(z[:, strong:]))
     weak, rows = cast(Similarity, points.similarity), points.shuffled[:QUERIES]
@@ -58,8 +60,8 @@ def first_similarity(x: np.ndarray) -> Similarity:
     return cosine_similarity(z)
 
 
-def beyond_chance(points: Points, labels: np.ndarray) -> np.ndarray:
-    """Which of these distinct points have a cluster mate nearer than chance would put one.
+def cut_chance_links(points: Points, labels: np.ndarray) -> np.ndarray:
+    """Split the points' clusters wherever members are no nearer to each other than chance would put them.
 
     Clustering groups even vectors whose speakers appear once. Flipping the signs of a vector's principal components
     makes a stranger with the same statistics, so strangers show how near the nearest neighbour is by chance.
@@ -73,11 +75,14 @@ def beyond_chance(points: Points, labels: np.ndarray) -> np.ndarray:
     # Half of the vectors that have no company fall below the median of chance, and few others do.
     lonely = 2 * np.mean(real < np.median(chance))
     if lonely > 1 - 4 * np.sqrt(2 / len(rows)):  # within four standard errors of all
-        return np.zeros(len(s), bool)
-    nearest_mate = np.full(len(s), -np.inf)
+        return np.arange(len(s))
+    threshold, links = np.quantile(real, lonely), []
     for members in np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]):
         for part in spans(len(members)):
             block = s.block(members[part], members)
-            np.fill_diagonal(block[:, part], -np.inf)
-            nearest_mate[members[part]] = block.max(axis=1)
-    return nearest_mate >= np.quantile(real, lonely)
+            if len(members) > LINKS:
+                block[block < np.partition(block, -LINKS, axis=1)[:, -LINKS, None]] = -np.inf
+            i, j = np.nonzero(block >= threshold)
+            links.append((members[part][i], members[j]))
+    i, j = np.concatenate(links, axis=1)
+    return connected_components(coo_array((np.ones(len(i), bool), (i, j)), shape=(len(s), len(s))), directed=False)[1]

@@ -17,7 +17,6 @@ from speakerbox.threads import thread_map
 CANDIDATES = 8  # clusters that a vector can belong to at one time
 STEP = 0.7  # all vectors move at once, and full steps would make pairs swap places for ever
 ROWS = 2048
-SHARP = 1.0
 
 
 @dataclass(frozen=True)
@@ -97,10 +96,11 @@ class Memberships:
         # PLDA is overconfident, and at full strength keeps one speaker's sessions apart. Scale its evidence so that a
         # typical member has just what it takes to pick one cluster of the many: parts of a speaker then merge.
         typical = np.average(ratio, weights=votes * (others > 0.5) + 1e-12)
-        needed = SHARP * np.log1p(np.count_nonzero(counts > 0.5))
+        # Where many stand alone, speakers are small, and there is more to lose than to merge.
+        needed = (1 + singletons / len(z)) * np.log1p(np.count_nonzero(counts > 0.5))
         temper = needed / max(typical, needed)
         evidence = temper * ratio + np.log(others)  # larger clusters are likelier, as in a Dirichlet process
-        alone = temper * np.log1p(singletons)
+        alone = temper * np.log1p(3 * singletons)
         posterior = np.exp(evidence - np.logaddexp(np.logaddexp.reduce(evidence, axis=1), alone)[:, None])
         weight = (self.weight + STEP * (posterior - self.weight)).astype(np.float32)
         weight[weight < 0.005] = 0

@@ -19,6 +19,7 @@ STEPS = {
     "prior": (0.0, 0.1, 0.3, 0.5, 0.7, 0.9),
 }
 MARGIN = 0.02  # a setting nearer to the first guess is preferred unless its held-out error is higher by this share
+VETO = 1.1  # cosine scoring is taken if the best setting's held-out error is this many times its own
 FOLDS = 4
 FOLD_VECTORS = 640  # held-out vectors scored against each other
 SPEAKER_VECTORS = 20  # of one speaker, so that a few large speakers do not decide
@@ -144,4 +145,4 @@ def choose_shrinkage(
         path = line[start : at + 1] or line[at : start + 1][::-1]
         choice = next(step for step in path if loss[step] <= loss[line[at]] * (1 + MARGIN))
     reason = f"held-out error {loss[choice]:.4f}, against {loss[COSINE]:.4f} for cosine scoring"
-    return choice if loss[choice] < loss[COSINE] else COSINE, reason
+    return choice if loss[choice] < loss[COSINE] * VETO else COSINE, reason
