@@ -48,7 +48,7 @@ def test_messages_are_the_dense_ones_however_short_the_lists(seed, size, count, 
     messages = Messages(s, find_neighbours(s, count), np.full(size, preference), damping, 1e9)
     expected = dense_evidence(s.matrix.astype(np.float64), preference, damping)
     for _ in range(25):
-        assert np.allclose(messages.step(map), next(expected), rtol=0, atol=1e-9)
+        assert np.allclose(messages.step(), next(expected), rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("kind", ["cosine", "fused"])
@@ -128,7 +128,7 @@ def test_messages_take_memory_linear_in_the_count():
     graph = neighbour_graph(s)
     messages = Messages(s, graph.neighbours, np.full(len(s), graph.quantile(0)), 0.9, 1e9)
     for _ in range(100):
-        messages.step(map)
+        messages.step()
     assert messages.used < 300 * len(s)
 
 

@@ -126,9 +126,9 @@ def _run(graph: NeighbourGraph, preference: float, options: ApOptions) -> Cluste
         messages = Messages(s, graph.neighbours, preferences, options.damping, options.max_memory * 1e9)
         chosen = fittest = np.zeros(size, np.bool_)
         held, best, best_at = 0, -np.inf, 0
-        with ThreadPoolExecutor(num_threads()) as pool:
+        with ThreadPoolExecutor(max(num_threads() - 1, 1)) as pool:
             for t in progress(range(options.max_iter), "affinity propagation"):
-                evidence = messages.step(pool.map if len(messages.shares) > 1 and num_threads() > 1 else map)
+                evidence = messages.step(pool if num_threads() > 1 else None)
                 held = held + 1 if np.array_equal(chosen, evidence > 0) else 1
                 chosen = evidence > 0
                 counts.append(int(np.count_nonzero(chosen)))

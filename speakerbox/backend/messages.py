@@ -16,7 +16,7 @@ Each row holds its stored pairs, then its nearest idle pairs in descending s. As
 once s falls to the second-best a + s. A row that reaches the end of its list is lengthened before it is updated.
 """
 
-from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -56,15 +56,20 @@ class Messages:
         self.shares = np.array_split(np.arange(size), 8 if size > 50_000 else 4 if size > 10_000 else 1)
         self.positive = np.zeros((len(self.shares), size))
 
-    def step(self, map_: Callable[..., Iterable[Any]]) -> np.ndarray:
-        """One iteration, its shares run through `map_`. Returns a(k, k) + r(k, k), positive for exemplars."""
+    def step(self, pool: Executor | None = None) -> np.ndarray:
+        """One iteration, with the help of `pool`'s threads. Returns a(k, k) + r(k, k), positive for exemplars."""
         a_max = self.a_idle.max()
 
         def update(which: np.ndarray, positive: np.ndarray, first_try: bool = True) -> int:
             state = self.rows, self.pairs, self.messages, self.a_idle, self.column, self.short
             return _update_rows(*state, which, positive, a_max, self.damping, self.iterations, first_try)
 
-        short = sum(map_(update, self.shares, self.positive))
+        # An iteration is too short to wait for a thread to wake: this one works too, and takes back what is not begun.
+        tasks = list(zip(self.shares, self.positive, strict=True))
+        offered = [pool.submit(update, *task) for task in tasks[1:]] if pool else []
+        short = sum(update(*task) for task in tasks[: len(tasks) - len(offered)])
+        for future, task in zip(offered[::-1], tasks[::-1], strict=False):
+            short += update(*task) if future.cancel() else future.result()
         while short:
             which = np.flatnonzero(self.short)
             self._lengthen(which)
