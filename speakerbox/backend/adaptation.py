@@ -3,6 +3,7 @@
 import numpy as np
 
 from speakerbox.backend.plda import Covariances, Plda, diagonalise, isotropic
+from speakerbox.backend.shrinkage import steepness
 from speakerbox.backend.transform import Transform
 from speakerbox.errors import InputError
 
@@ -22,5 +23,6 @@ def adapted_covariances(model: Plda, transform: Transform, total: np.ndarray) ->
     between, within = scale * between, scale * within + 1e-3 * isotropic(total)
     axes, ratio = diagonalise(Covariances(total, between + within))
     excess = (between + within) @ axes * np.sqrt(np.maximum(ratio - 1, 0))
-    excess = excess @ excess.T
+    # Neural embeddings spend new directions on new voices, so the steeper the spectrum, the less is added.
+    excess = (1 - steepness(total)) ** 2 * excess @ excess.T
     return Covariances(between + (1 - WITHIN_SHARE) * excess, within + WITHIN_SHARE * excess)

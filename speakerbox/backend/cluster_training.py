@@ -1,7 +1,7 @@
 """Step 3 of the loop: PLDA from clusters, which the paper takes as speakers and the default only as a start."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from speakerbox.backend.graph import describe_clusters, distinct_points
 from speakerbox.backend.memberships import Memberships
 from speakerbox.backend.plda import Covariances, Plda, diagonalise
 from speakerbox.backend.plda_training import PldaOptions, build_plda, train_plda
-from speakerbox.backend.shrinkage import COSINE, MIN_SPEAKERS, choose_shrinkage, first_guess
+from speakerbox.backend.shrinkage import MIN_SPEAKERS, cautious, choose_shrinkage, first_guess
 from speakerbox.backend.similarity import Similarity
 from speakerbox.backend.speaker_stats import number_speakers, speaker_stats
 from speakerbox.backend.transform import Transform, scatter
@@ -79,7 +79,7 @@ def train_on_clusters(
     memberships = Memberships.from_labels(labels, _reliability(hints.seconds, rows))
     covariances = memberships.covariances(x, total) if np.sum(counts > 1) >= MIN_SPEAKERS else None
     if covariances is None:
-        shrinkage = COSINE if prior is None else replace(COSINE, prior=0.5)
+        shrinkage = cautious(prior is not None)
         covariances = Covariances(total / 2, total / 2)
         log.warning("too few vectors share a speaker to learn from; chose %s", shrinkage)
     else:

@@ -46,6 +46,8 @@ class Shrinkage:
 
     def __str__(self) -> str:
         prior = f", out-of-domain weight {self.prior:g}" if self.prior else ""
+        if self == COSINE:
+            return "shrinkage 1 within and 1 between speakers, which is cosine scoring"
         return f"shrinkage {self.within:g} within and {self.between:g} between speakers{prior}"
 
 
@@ -56,11 +58,20 @@ def _mix(own: np.ndarray, other: np.ndarray, weight: float) -> np.ndarray:
     return (1 - weight) * own + weight * other
 
 
+def steepness(total: np.ndarray) -> float:
+    """Of a covariance's spectrum: 0 for white vectors, near 0 for i-vectors, and 0.4 to 0.9 for neural embeddings."""
+    return float(1 - np.trace(total) ** 2 / np.vdot(total, total) / len(total)) ** 2
+
+
+def cautious(adapting: bool) -> Shrinkage:
+    """The setting for vectors that teach nothing: cosine scoring, or mostly the out-of-domain model."""
+    return replace(COSINE, prior=0.7) if adapting else COSINE
+
+
 def first_guess(total: np.ndarray, counts: np.ndarray, adapting: bool = False) -> Shrinkage:
     """Shrink more the steeper the spectrum is, and the fewer the vectors and speakers are for the dimension."""
     dim = len(total)
-    flatness = np.trace(total) ** 2 / np.vdot(total, total) / dim  # 1 for white vectors, near 0.1 for neural ones
-    within = 1 - (1 - (1 - flatness) ** 2) * (1 - dim / (dim + np.sum(counts - 1)))
+    within = 1 - (1 - steepness(total)) * (1 - dim / (dim + np.sum(counts - 1)))
     between = dim / (dim + 2 * np.sum((counts / (counts + 1))[counts > 1] ** 2))
     guess = {"within": within, "between": between, "prior": between if adapting else 0}
     return Shrinkage(**{name: min(STEPS[name], key=lambda step: abs(step - value)) for name, value in guess.items()})
@@ -120,8 +131,7 @@ def choose_shrinkage(
     """The best setting by cross-validation over the speakers of `labels`, and the reason, for the log."""
     choice = first_guess(stats.total, stats.counts, prior is not None)
     if (usable := np.count_nonzero(stats.counts > 1)) < MIN_SPEAKERS:
-        choice = COSINE if prior is None else replace(COSINE, prior=0.5)
-        return choice, f"only {usable} speakers have several vectors, too few to check anything bolder on"
+        return cautious(prior is not None), f"only {usable} speakers have several vectors, too few to hold any out"
     folds = _folds(x, labels, stats)
     loss: dict[Shrinkage, float] = {}
 
