@@ -42,17 +42,20 @@ install() {
   flock 9 || true # where the file system has no locks, go on without
   if ! installed "$@"; then
     echo "run.sh: installing speakerbox in $venv" >&2
-    # An interrupted installation can leave a package half written. A moved one has wrong paths in its scripts.
-    if [[ -e $venv/.installing ]] || { [[ -e $venv/.installed ]] && ! installed; }; then rm -rf "$venv"; fi
-    mkdir -p "$venv"
-    if [[ ! -x $venv/bin/pip ]]; then
+    # An interrupted installation can leave a package half written, and a moved one has wrong paths in its scripts.
+    # A .venv that the user made is never removed.
+    if [[ -e $venv/.made-in && (-e $venv/.installing || $(<"$venv/.made-in") != "$root") ]]; then rm -rf "$venv"; fi
+    installed || rm -f "$venv/.installed"
+    if [[ ! -x $venv/bin/python ]]; then
       python=$(find_python)
+      mkdir -p "$venv"
       touch "$venv/.installing"
+      echo "$root" >"$venv/.made-in"
       "$python" -m venv "$venv" || die "$python could not make a virtual environment. On Debian, install python3-venv."
     fi
     touch "$venv/.installing"
-    (cd "$root" && "$venv/bin/pip" install --quiet --disable-pip-version-check --editable ".${1:+[$*]}" >&2) ||
-      die "pip could not install speakerbox. Run this again to retry."
+    (cd "$root" && "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --editable ".${1:+[$*]}" >&2) ||
+      die "pip could not install speakerbox. Run this again, or install it yourself and set SPEAKERBOX_NO_VENV=1."
     "$venv/bin/python" -m compileall -q "$root/speakerbox" >&2 || true # Python may be set not to cache as it goes
     for extra in base "$@"; do echo "$extra $version"; done >>"$venv/.installed"
     rm "$venv/.installing"

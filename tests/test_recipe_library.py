@@ -215,11 +215,15 @@ def test_set_up_happens_once_and_survives_interruption(tmp_path):
     (checkout / "recipes/demo/run.sh").write_text("echo recipe")
     (checkout / "pyproject.toml").write_text("one")
     shutil.copy(ROOT / "run.sh", checkout)
-    pip, python = tmp_path / "pip", tmp_path / "python"
-    pip.write_text('#!/bin/bash\necho "${@: -1}" >>calls; sleep 0.2; [[ ! -e broken ]]')
-    python.write_text(f'#!/bin/sh\n[ "$1" = -c ] || {{ mkdir -p "$3/bin"; cp {pip} {python} "$3/bin"; }}')
-    for program in (pip, python):
-        program.chmod(0o755)
+    python = tmp_path / "python"
+    python.write_text(
+        """#!/bin/bash
+        case $2 in
+          venv) mkdir -p "$3/bin" && cp "$0" "$3/bin" ;;
+          pip) echo "${@: -1}" >>calls && sleep 0.2 && [[ ! -e broken ]] ;;
+        esac"""
+    )
+    python.chmod(0o755)
     env = {"SPEAKERBOX_NO_VENV": "", "SPEAKERBOX_EXTRAS": "", "PYTHON": str(python)}
 
     (checkout / "broken").touch()
@@ -233,3 +237,9 @@ def test_set_up_happens_once_and_survives_interruption(tmp_path):
     (checkout / "pyproject.toml").write_text("two")
     shell(checkout / "run.sh", env=env)
     assert (checkout / "calls").read_text().split() == [".", ".", ".[phones,dev]", "."]
+
+    # The user's own .venv outlives a failed installation.
+    (checkout / ".venv/.made-in").rename(checkout / "broken")
+    for _ in range(2):
+        shell(checkout / "run.sh", env=env | {"SPEAKERBOX_EXTRAS": "bench"}, ok=False)
+    assert not (checkout / ".venv/.made-in").exists()
