@@ -4,7 +4,8 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -40,6 +41,14 @@ def set_num_threads(count: int) -> None:
         threadpool_limits(count)
 
 
+@lru_cache(maxsize=1)
+def _libraries(modules_loaded: int) -> Any:
+    """The loaded thread pools. Finding them takes milliseconds, and only an import can add one."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map` on `num_threads()` threads, in order, reading only a few items ahead.
 
@@ -52,9 +61,7 @@ def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1, user_api="blas"), ThreadPoolExecutor(workers) as pool:
+    with _libraries(len(sys.modules)).limit(limits=1, user_api="blas"), ThreadPoolExecutor(workers) as pool:
         pending: deque[Future[R]] = deque()
         for item in items:
             pending.append(pool.submit(function, item))

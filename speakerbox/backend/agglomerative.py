@@ -54,7 +54,7 @@ class Dendrogram:
         count = size - (num_speakers or 1)
         if threshold is not None:
             count = min(count, int(np.sum(self.similarity >= threshold)))
-        labels = np.unique(_join(self.rows[:count], size), return_inverse=True)[1]
+        labels = np.unique(join_pairs(self.rows[:count], size), return_inverse=True)[1]
         last = float(self.similarity[count - 1]) if count > twins else None
         return Cut(labels, last, float(self.similarity[count]) if count < size - 1 else None)
 
@@ -104,7 +104,7 @@ def _root(parent: np.ndarray, i: int) -> int:
 
 
 @kernel
-def _join(pairs: np.ndarray, size: int) -> np.ndarray:
+def join_pairs(pairs: np.ndarray, size: int) -> np.ndarray:
     """Each row's lowest-numbered fellow once these pairs are joined."""
     parent = np.arange(size)
     for p in range(len(pairs)):

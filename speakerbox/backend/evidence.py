@@ -4,9 +4,8 @@ import logging
 from typing import cast
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from speakerbox.backend.agglomerative import join_pairs
 from speakerbox.backend.graph import Points, distinct_points
 from speakerbox.backend.similarity import Similarity, cosine_similarity, spans
 from speakerbox.backend.transform import Transform, principal_axes, scatter
@@ -83,6 +82,5 @@ def cut_chance_links(points: Points, labels: np.ndarray) -> np.ndarray:
             if len(members) > LINKS:
                 block[block < np.partition(block, -LINKS, axis=1)[:, -LINKS, None]] = -np.inf
             i, j = np.nonzero(block >= threshold)
-            links.append((members[part][i], members[j]))
-    i, j = np.concatenate(links, axis=1)
-    return connected_components(coo_array((np.ones(len(i), bool), (i, j)), shape=(len(s), len(s))), directed=False)[1]
+            links.append(np.column_stack([members[part][i], members[j]]))
+    return join_pairs(np.concatenate(links), len(s))

@@ -55,7 +55,7 @@ class Memberships:
         counts = self.counts()
         alive = counts > 1e-3
         freedom = np.sum(counts[alive] - self.counts(2)[alive] / counts[alive])
-        if freedom < 1:
+        if freedom < 1 or counts.max() < 1:
             return None
         root = np.sqrt(self.votes.sum(axis=1, keepdims=True))
         means = self.sums(x)[alive] / np.sqrt(counts[alive, None]).astype(np.float32)

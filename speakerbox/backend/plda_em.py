@@ -24,6 +24,7 @@ def plda_em(stats: SpeakerStats, rank: int | None, iterations: int) -> tuple[Cov
     share = np.maximum((share - chance) / (1 - chance), share / 100)  # EM cannot leave zero
     phi = total @ (axes[:, :rank] * np.sqrt(share[:rank]))  # (D, R)
     sigma = total - phi @ phi.T
+    sizes, tally = np.unique(n, return_counts=True)
     objective = []
     for iteration in progress(range(iterations + 1), "PLDA"):
         # E step. Once beta is rotated so that Phi^T Sigma^-1 Phi is diagonal, so is every speaker's posterior.
@@ -33,8 +34,9 @@ def plda_em(stats: SpeakerStats, rank: int | None, iterations: int) -> tuple[Cov
         h = f @ (g @ rotation)  # (K, R)
         variance = 1 / (1 + n * psi)
         beta = h * variance
+        log_variance = -(tally @ np.log1p(sizes[:, None] * psi)).sum()
         residual = np.linalg.slogdet(2 * np.pi * sigma)[1] + np.vdot(precision, total)
-        objective.append(float((np.vdot(h, beta) + np.log(variance).sum()) / size - residual) / 2)
+        objective.append(float((np.vdot(h, beta) + log_variance) / size - residual) / 2)
         if iteration == iterations:
             break
         # M step.

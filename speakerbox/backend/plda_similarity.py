@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from speakerbox.backend.evidence import first_similarity
 from speakerbox.backend.plda import Plda, pair_factors
 from speakerbox.backend.plda_training import PldaOptions
 from speakerbox.backend.similarity import Similarity, cosine_similarity, fuse, rescale
@@ -11,7 +10,11 @@ from speakerbox.backend.transform import Transform
 
 def initial_similarity(raw: np.ndarray, transform: Transform, options: PldaOptions) -> Similarity:
     """Step 1."""
-    return (cosine_similarity if options.paper else first_similarity)(transform.apply(raw))
+    if options.paper:
+        return cosine_similarity(transform.apply(raw))
+    from speakerbox.backend.evidence import first_similarity  # loads numba
+
+    return first_similarity(transform.apply(raw))
 
 
 def update_similarity(previous: Similarity, model: Plda, raw: np.ndarray, beta: float) -> Similarity:

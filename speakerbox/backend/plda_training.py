@@ -10,7 +10,7 @@ from speakerbox.backend.plda import Covariances, Plda, diagonalise
 from speakerbox.backend.plda_em import plda_em
 from speakerbox.backend.shrinkage import COSINE, Shrinkage, choose_shrinkage
 from speakerbox.backend.speaker_stats import number_speakers, speaker_stats
-from speakerbox.backend.transform import BLOCK, Transform, estimate_centring, estimate_whitening
+from speakerbox.backend.transform import BLOCK, Transform, check_vectors, estimate_centring, estimate_whitening
 from speakerbox.errors import InputError
 from speakerbox.presets import PRESETS
 
@@ -47,7 +47,7 @@ def train_plda(
     adapt: Plda | None = None,
 ) -> Plda:
     """Train on raw vectors (N, D) and their speakers (N,), optionally blending in the out-of-domain model `adapt`."""
-    options = options or PldaOptions()
+    raw, options = check_vectors(raw), options or PldaOptions()
     if len(labels) != len(raw):
         raise InputError(f"expected a label for each of the {len(raw)} vectors, got {len(labels)}")
     labels = number_speakers(np.asarray(labels))

@@ -12,7 +12,7 @@ from speakerbox.backend.plda import Plda
 from speakerbox.backend.plda_similarity import initial_similarity, update_similarity
 from speakerbox.backend.plda_training import PldaOptions
 from speakerbox.backend.similarity import Similarity
-from speakerbox.backend.transform import Transform
+from speakerbox.backend.transform import Transform, check_vectors
 from speakerbox.errors import InputError
 from speakerbox.presets import PRESETS
 
@@ -44,7 +44,7 @@ def self_training_rounds(
     hints: Hints | None = None,
 ) -> Iterator[Round]:
     """Run the loop on unlabelled vectors (N, D), yielding each round as it ends. None means as the preset says."""
-    options = options or PldaOptions()
+    raw, options = check_vectors(raw), options or PldaOptions()
     preset = PRESETS[options.preset]
     rounds, beta = preset.rounds if rounds is None else rounds, preset.beta if beta is None else beta
     if rounds < 1 or not 0 <= beta <= 1:
@@ -58,3 +58,9 @@ def self_training_rounds(
         yield Round(number, clusters, labels, model)
         if number < rounds:
             similarity = update_similarity(similarity, model, raw, beta)
+
+
+def self_train(raw: np.ndarray, options: PldaOptions | None = None, *, hints: Hints | None = None) -> Plda:
+    """The model of the preset's last round."""
+    *_, last = self_training_rounds(raw, options, hints=hints)
+    return last.model

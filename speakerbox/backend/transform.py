@@ -77,16 +77,26 @@ def principal_axes(covariance: np.ndarray, floor: float = DEAD) -> tuple[np.ndar
     return values, vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
 
 
+def check_vectors(x: np.ndarray) -> np.ndarray:
+    """A caller's training vectors as a floating-point matrix, or an error."""
+    x = np.asarray(x)
+    if x.ndim != 2 or len(x) < 2 or not x.shape[1]:
+        raise InputError(f"expected at least 2 vectors as the rows of a matrix, got shape {x.shape}")
+    x = x if x.dtype in (np.float32, np.float64) else x.astype(np.float64)
+    if not np.isfinite(x.sum(axis=0)).all():
+        raise InputError("the vectors hold NaN or infinity")
+    if (x[0] == x[1]).all() and (x == x[0]).all():
+        raise InputError(f"all {len(x)} vectors are equal, so there is nothing to learn")
+    return x
+
+
 def estimate_whitening(x: np.ndarray, dims: tuple[int, int] | None = None) -> Transform:
     """Centre and whiten as NIST's baseline does. `dims` keeps eigenvectors X to Y, from 1, inclusive, descending."""
+    x = check_vectors(x)
     count, dim = x.shape
-    if count < 2:
-        raise InputError(f"whitening needs at least 2 vectors, got {count}")
     mean = x.mean(axis=0, dtype=np.float64)
     values, vectors = principal_axes(scatter(x, mean) / (count - 1))
     rank = len(values)
-    if rank == 0:
-        raise InputError(f"all {count} vectors are equal, so there is nothing to whiten")
     if rank < dim:
         log.info("%d vectors of %d dimensions have rank %d: dropped %d without variance", count, dim, rank, dim - rank)
     first, last = dims or (1, dim)
@@ -98,6 +108,4 @@ def estimate_whitening(x: np.ndarray, dims: tuple[int, int] | None = None) -> Tr
 
 def estimate_centring(x: np.ndarray) -> Transform:
     """Centre without whitening."""
-    if len(x) < 2 or ((x[0] == x[1]).all() and (x == x[0]).all()):
-        raise InputError(f"expected at least 2 different vectors, got {len(x)} alike")
-    return Transform(x.mean(axis=0, dtype=np.float64), None)
+    return Transform(check_vectors(x).mean(axis=0, dtype=np.float64), None)

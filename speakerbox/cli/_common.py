@@ -33,7 +33,7 @@ class Command(click.Command):
         self.params += [
             click.Option(["--config"], metavar="FILE", multiple=True, help="Read options, one --name=value a line."),
             click.Option(["--num-threads"], type=click.IntRange(1), help="Threads, BLAS included.  [default: all]"),
-            Flag(["--quiet"], type=bool, default=False, help="Log warnings and errors only."),
+            Flag(["--quiet"], type=bool, default=False, metavar="[true|false]", help="Log warnings and errors only."),
         ]
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
