@@ -66,9 +66,9 @@ fusion_system() {
   add_system --whole "$1" "$here/sum_systems.sh" "${parts[@]}"
 }
 
-# NAME --utt2spk=FILE|--within=FILE. LDA keeps half the dimensions, like the best of the paper's whitenings.
+# NAME --utt2spk=FILE|--within=FILE. Like the whitening that it replaces, LDA keeps every dimension.
 lda_system() {
-  launch "$exp/lda/log/$1" speakerbox lda-train --dim=$((($(size dim) + 1) / 2)) "$2" "$dev" "$exp/lda/$1.h5"
+  launch "$exp/lda/log/$1" speakerbox lda-train "$2" "$dev" "$exp/lda/$1.h5"
   cosine_system "$1" "$exp/lda/$1.h5"
 }
 

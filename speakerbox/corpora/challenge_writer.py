@@ -1,4 +1,4 @@
-"""Writing vectors in the i-vector challenge's layout, and a simulated stand-in for its corpus."""
+"""A simulated stand-in for the i-vector challenge's corpus, in the layout of NIST's files."""
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -19,9 +19,7 @@ STRANGERS = 0.15  # the share of the stand-in's test vectors whose speakers have
 PROGRESS = 0.4  # the share of its trials in the progress subset
 
 
-def write_challenge(
-    directory: Path, sets: Mapping[str, VectorSet], speakers: Mapping[str, Sequence[str]], progress_share: float
-) -> None:
+def _write_files(directory: Path, sets: Mapping[str, VectorSet], speakers: Mapping[str, Sequence[str]]) -> None:
     """Write all of the challenge's files, given its three sets and each vector's speaker."""
     directory.mkdir(parents=True, exist_ok=True)
     for name, vectors in sets.items():
@@ -43,7 +41,7 @@ def write_challenge(
 
     tests, owners = zip(*sorted(zip(sets["test"].ids, speakers["test"], strict=True)), strict=True)
     is_target = np.array(list(models))[:, None] == np.array(owners)
-    is_eval = np.random.default_rng(0).random(is_target.shape, np.float32) >= progress_share
+    is_eval = np.random.default_rng(0).random(is_target.shape, np.float32) >= PROGRESS
     endings = [f"\t{label}\t{subset}" for subset in SUBSETS for label in ("nontarget", "target")]
     kinds, header = is_eval * np.uint8(2) + is_target, "modelid\ttestid\ttargettype\tsubset\n"
     write_grid(directory / challenge.KEY, list(models), tests, kinds, endings, separator="\t", header=header)
@@ -73,7 +71,7 @@ def write_stand_in(
     ids = iter(_letter_ids(rng, dev[0] + model[0] + tests))
     sets = {c.name: VectorSet(list(islice(ids, len(c.data))), c.durations, c.data) for c in corpora}
     speakers = {c.name: [f"{'d' if c.name == 'dev' else 'm'}{label:04d}" for label in c.labels] for c in corpora}
-    write_challenge(directory, sets, speakers, PROGRESS)
+    _write_files(directory, sets, speakers)
 
 
 def _letter_ids(rng: np.random.Generator, count: int) -> list[str]:
