@@ -55,8 +55,8 @@ def prepare(work, corpus, hours):
     write_folder(work / "long", long)
     write_folder(work / "segments", long[:1], [f"s{t:05} long0 {t} {t + 4}\n" for t in range(0, seconds - 4, 4)])
     return {
-        "utterances": f"{len(short):,} utterances",
-        "step": "the same through make_features.sh",
+        "utterances": f"{len(short):,} utterances in one process",
+        "step": f"{len(short):,} utterances through make_features.sh",
         "long": f"two recordings of {seconds // 60} minutes",
         "segments": "one of those in segments of 4 s",
         "tiny": "two utterances",
@@ -93,7 +93,7 @@ def main():
                 ours = f"speakerbox compute-feats {' '.join(configs)} --norm=cmn --center --cmn-window=300 . ours.ark"
                 if case == "step":
                     step = shlex.quote(f"{ROOT}/recipes/steps/make_features.sh")
-                    ours = f"{step} --nj 2 --mfcc-config ../mfcc.conf --delta-order 2 --norm cmn . ../exp$$"
+                    ours = f"{step} --mfcc-config ../mfcc.conf --delta-order 2 --norm cmn . ../exp$$"
                 if data not in peers:
                     peers[data] = measure(kaldi_jobs(data, configs), args.repeats, work / data)
                 run = measure(ours, args.repeats, work / data)

@@ -33,6 +33,14 @@ data=${args[0]} dir=${args[1]}
 mkdir -p -- "$dir"
 dir=$(cd -- "$dir" && pwd) # The scp files must work from any folder.
 
+# On short utterances, threads spend their time waiting for Python's lock. So one local job becomes one for each core.
+if ((nj == 1)) && [[ $cmd == "speakerbox launch" ]]; then
+  list=$data/segments
+  [[ -f $list ]] || list=$data/wav.scp
+  nj=$((1 + $(wc -l <"$list") / 500))
+  ((nj <= $(nproc))) || nj=$(nproc)
+fi
+
 # join OUT BEFORE AFTER: the jobs' files BEFORE<job>AFTER become OUT.
 join() {
   local job parts=()
