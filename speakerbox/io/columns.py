@@ -28,7 +28,7 @@ from speakerbox.threads import thread_map
 T = TypeVar("T")
 
 BLOCK_BYTES = 1 << 21
-LONG_LIST = 400_000  # lines from which compiled code repays its start-up
+LONG_LIST = 200_000  # lines from which compiled code repays its start-up
 LONGEST_LINE = 1 << 20
 LABELS = {
     **{"nontarget": False, "target": True, "0": False, "1": True, "false": False, "true": True},
