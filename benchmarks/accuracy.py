@@ -23,7 +23,7 @@ from speakerbox.backend import evidence, refinement
 from speakerbox.backend.shrinkage import Shrinkage
 from speakerbox.io.speakers import read_speakers
 
-CHANNELS = "--dim=600 --speaker-rank=280 --separation=2.4 --channels=40 --channel-strength=0.5"
+CHANNELS = "--dim=600 --speaker-rank=280 --separation=2.4 --channels=40"
 STRONG_CHANNELS = f"{CHANNELS} --dev-vectors=12000 --dev-speakers=1500 --eval-vectors=3000 --eval-speakers=500"
 SIMULATED = {
     "4,000 x 100, 400 speakers": "",
@@ -132,9 +132,10 @@ def real(work, *folders):
 
 def simulated(work):
     compare(simulated_corpus(work, options, name) for name, options in SIMULATED.items())
-    corpus = simulated_corpus(work, STRONG_CHANNELS)
     header("minDCF, five-vector enrolment", *SYSTEMS)
-    row("12,000 x 600, 40 strong channels", *map(corpus.min_dcf, models(corpus)), digits=3)
+    for strength in 0.04, 0.5:
+        corpus = simulated_corpus(work, f"{STRONG_CHANNELS} --channel-strength={strength}")
+        row(f"12,000 x 600, 40 channels of strength {strength}", *map(corpus.min_dcf, models(corpus)), digits=3)
 
 
 def parts(work, *folders):

@@ -59,8 +59,9 @@ def _mix(own: np.ndarray, other: np.ndarray, weight: float) -> np.ndarray:
 
 
 def steepness(total: np.ndarray) -> float:
-    """Of a covariance's spectrum: 0 for white vectors, near 0 for i-vectors, and 0.4 to 0.9 for neural embeddings."""
-    return float(1 - np.trace(total) ** 2 / np.vdot(total, total) / len(total)) ** 2
+    """Of a covariance's spectrum: about 0 for i-vectors, and 0.5 to 0.9 for neural embeddings."""
+    flatness = float(np.trace(total) ** 2 / np.vdot(total, total)) / len(total)  # effective rank over dimension
+    return max(0.0, 1 - 1.5 * flatness)
 
 
 def cautious(adapting: bool) -> Shrinkage:
@@ -71,7 +72,7 @@ def cautious(adapting: bool) -> Shrinkage:
 def first_guess(total: np.ndarray, counts: np.ndarray, adapting: bool = False) -> Shrinkage:
     """Shrink more the steeper the spectrum is, and the fewer the vectors and speakers are for the dimension."""
     dim = len(total)
-    within = 1 - (1 - steepness(total)) * (1 - dim / (dim + np.sum(counts - 1)))
+    within = 1 - (1 - steepness(total)) * (1 - dim / (dim + 3 * np.sum(counts - 1)))
     between = dim / (dim + 2 * np.sum((counts / (counts + 1))[counts > 1] ** 2))
     guess = {"within": within, "between": between, "prior": between if adapting else 0}
     return Shrinkage(**{name: min(STEPS[name], key=lambda step: abs(step - value)) for name, value in guess.items()})
