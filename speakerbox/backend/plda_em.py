@@ -5,7 +5,7 @@ x = m + Phi beta + epsilon        beta ~ N(0, I), one for each speaker; epsilon 
 
 import numpy as np
 
-from speakerbox.backend.plda import Covariances, diagonalise, isotropic
+from speakerbox.backend.plda import Covariances, diagonalise, inverse_root, isotropic
 from speakerbox.backend.speaker_stats import RIDGE, SpeakerStats
 from speakerbox.progress import progress
 
@@ -28,22 +28,24 @@ def plda_em(stats: SpeakerStats, rank: int | None, iterations: int) -> tuple[Cov
     objective = []
     for iteration in progress(range(iterations + 1), "PLDA"):
         # E step. Once beta is rotated so that Phi^T Sigma^-1 Phi is diagonal, so is every speaker's posterior.
-        precision = np.linalg.inv(sigma)
+        root = inverse_root(sigma)
+        precision = root @ root.T
         g = precision @ phi
         psi, rotation = np.linalg.eigh(phi.T @ g)
         h = f @ (g @ rotation)  # (K, R)
         variance = 1 / (1 + n * psi)
         beta = h * variance
         log_variance = -(tally @ np.log1p(sizes[:, None] * psi)).sum()
-        residual = np.linalg.slogdet(2 * np.pi * sigma)[1] + np.vdot(precision, total)
+        residual = np.log(2 * np.pi / np.diag(root) ** 2).sum() + np.vdot(precision, total)
         objective.append(float((np.vdot(h, beta) + log_variance) / size - residual) / 2)
         if iteration == iterations:
             break
         # M step.
         cross, weighted = f.T @ beta, np.sqrt(n) * beta
-        phi = np.linalg.solve(weighted.T @ weighted + np.diag((n * variance).sum(axis=0)), cross.T).T
-        explained = phi @ cross.T / size
-        sigma = total - (explained + explained.T) / 2
+        root = inverse_root(weighted.T @ weighted + np.diag((n * variance).sum(axis=0)))
+        explained = cross @ root
+        phi = explained @ root.T
+        sigma = total - explained @ explained.T / size
         # Minimum divergence: fold the posteriors' second moment into Phi, which speeds EM up many times.
         phi = phi @ np.linalg.cholesky((beta.T @ beta + np.diag(variance.sum(axis=0))) / len(f))
     return Covariances(phi @ phi.T, sigma), objective

@@ -144,16 +144,14 @@ def choose_shrinkage(
         new = [candidate for candidate in candidates if candidate not in loss]
         loss.update(zip(new, thread_map(error, new), strict=True))
 
-    measure([choice, COSINE])
     for name in ("between", "within") if prior is None else ("prior", "between", "within"):
-        line = [replace(choice, **{name: step}) for step in STEPS[name]]
-        start, before, at = line.index(choice), -1, line.index(choice)
-        while at != before:  # walk downhill
-            near = line[max(at - 1, 0) : at + 2]
-            measure(near)
-            best = min(near, key=loss.__getitem__)
-            before, at = at, line.index(best) if loss[best] < loss[line[at]] else at
-        path = line[start : at + 1] or line[at : start + 1][::-1]
-        choice = next(step for step in path if loss[step] <= loss[line[at]] * (1 + MARGIN))
+        line, path = [replace(choice, **{name: step}) for step in STEPS[name]], [choice]
+        while True:  # walk downhill
+            at = line.index(path[-1])
+            measure([*(near := line[max(at - 1, 0) : at + 2]), COSINE])
+            if loss[best := min(near, key=loss.__getitem__)] >= loss[path[-1]]:
+                break
+            path.append(best)
+        choice = next(step for step in path if loss[step] <= loss[path[-1]] * (1 + MARGIN))
     reason = f"held-out error {loss[choice]:.4f}, against {loss[COSINE]:.4f} for cosine scoring"
     return choice if loss[choice] < loss[COSINE] * VETO else COSINE, reason
