@@ -118,7 +118,7 @@ def real_speech(work, train, test, repeats):
         re.findall(r"log-likelihood (\S+)", (work / "ours.log").read_text())[-1],
         re.findall(r"Overall likelihood per frame = (\S+)", kaldi_likelihood(work))[-1],
     )
-    print("\nUBM log-likelihood per training frame: ours {}, Kaldi's {}".format(*likelihoods))
+    print("\nUBM log-likelihood per training frame: ours {} (before its last update), Kaldi's {}".format(*likelihoods))
 
 
 def kaldi_likelihood(work):

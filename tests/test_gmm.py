@@ -124,7 +124,7 @@ def test_subsampling_restarts_with_each_utterance():
     assert next(frame_chunks(utterances, 3)).features[:, 0].tolist() == [0, 3, 0, 3, 6]
 
 
-@given(st.lists(st.sampled_from([1, 2, 300, 1023, 1024, 1025, 9000]), min_size=1, max_size=5), st.booleans())
+@given(st.lists(st.sampled_from([1, 2, 300, 2047, 2048, 2049, 9000]), min_size=1, max_size=5), st.booleans())
 def test_statistics_match_direct_sums(lengths, full):
     rng = np.random.default_rng(4)
     gmm = random_gmm(rng, 3, 2, full)

@@ -90,7 +90,7 @@ def memory_needed(ubm: Gmm, rank: int, training: bool) -> int:
 
 def _stack_size(rank: int) -> int:
     """R x R matrices for a thread to take at once: enough to hide the interpreter, few enough to stay in cache."""
-    return min(128, max(4, 2**18 // rank**2))
+    return min(64, max(4, 2**20 // rank**2))
 
 
 def _gram(extractor: Extractor) -> np.ndarray:

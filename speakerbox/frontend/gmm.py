@@ -85,7 +85,7 @@ class Gmm:
     @property
     def block_size(self) -> int:
         """Frames to align at once: what fits the cache if diagonal, or enough to give each Gaussian some if full."""
-        return CHUNK_FRAMES if self.full else max(256, 2**17 // max(self.size, 128))
+        return CHUNK_FRAMES if self.full else max(256, 2**18 // max(self.size, 128))
 
     @cached_property
     def centre(self) -> np.ndarray:
