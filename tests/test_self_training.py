@@ -10,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import speakerbox as sb
 from speakerbox.backend.memberships import STEP, Memberships
+from speakerbox.backend.shrinkage import Shrinkage
 from speakerbox.corpora.simulate import Population, simulate
 from speakerbox.io.speakers import read_speakers
 from speakerbox.io.text import write_rows
@@ -161,3 +162,30 @@ def test_real_vectors(shared, name, preset, most):
     model = sb.self_train(sb.read_vectors(str(folder / "dev.ark")).data, sb.PldaOptions(preset))
     ids, x = sb.read_vectors(str(folder / "eval.ark"))
     assert eer(sb.plda_scorer(model, x, x), read_speakers(str(folder / "eval.utt2spk"), ids)) <= most
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e20])
+def test_the_vectors_scale_does_not_matter(scale):
+    x = corpus(400, 40, dim=12)[0].data
+    scaled = x * np.float32(scale)
+    expected = sb.plda_scorer(sb.self_train(x), x, x).matrix()
+    np.testing.assert_allclose(sb.plda_scorer(sb.self_train(scaled), scaled, scaled).matrix(), expected, atol=0.01)
+
+
+def test_vectors_of_low_rank_need_no_shrinkage():
+    dev, _ = corpus(600, 60, dim=30)
+    x = dev.data @ np.random.default_rng(0).normal(size=(30, 200)).astype(np.float32)
+    model = sb.self_train(x, sb.PldaOptions(shrinkage=Shrinkage(0, 0)))
+    assert eer(sb.plda_scorer(model, x, x), dev.labels) < eer(sb.cosine_scorer(x, x), dev.labels)
+
+
+def test_full_shrinkage_from_the_command_line_is_cosine_scoring(run, tmp_path):
+    dev, error = corpus(400, 40, dim=12)
+    sb.write_vectors(str(tmp_path / "x.ark"), dev.ids, dev.data)
+    run("plda-self-train", "--shrinkage=1,1", "--rounds=1", tmp_path / "x.ark", tmp_path / "m.h5")
+    assert error(sb.read_plda(str(tmp_path / "m.h5"))) == pytest.approx(error(sb.estimate_centring(dev.data)), abs=1e-3)
+
+
+def test_em_iterations_are_refused_where_they_would_be_ignored():
+    with pytest.raises(sb.InputError, match="without EM"):
+        sb.self_train(corpus(100, 10)[0].data, sb.PldaOptions(iterations=5))

@@ -51,6 +51,8 @@ def train_on_clusters(
         labels = number_speakers(respect(labels, known))
         return train_plda(raw, labels, options, transform, hints.adapt), labels
 
+    if options.iterations:
+        raise InputError("the default refines clusters without EM; --num-em-iters is for true labels or --preset=paper")
     # These load numba, which the paper's step can do without.
     from speakerbox.backend.evidence import cut_chance_links
     from speakerbox.backend.graph import describe_clusters, distinct_points

@@ -30,8 +30,12 @@ def _invert_lower(lower: np.ndarray) -> np.ndarray:
 
 def diagonalise(covariances: Covariances) -> tuple[np.ndarray, np.ndarray]:
     """P and psi, descending, with P^T within P = I and P^T between P = diag(psi). Psi below rounding becomes 0."""
-    whiten = inverse_root(covariances.within)
-    psi, axes = np.linalg.eigh(whiten.T @ covariances.between @ whiten)
+    between, within = covariances
+    try:
+        whiten = inverse_root(within)
+    except np.linalg.LinAlgError:  # sums in single precision can leave an empty direction slightly below zero
+        whiten = inverse_root(within + 2 * abs(np.linalg.eigvalsh(within)[0]) * np.eye(len(within)))
+    psi, axes = np.linalg.eigh(whiten.T @ between @ whiten)
     return np.flip(whiten @ axes, axis=1), np.where(psi > 1e-8, psi, 0)[::-1]
 
 

@@ -104,4 +104,6 @@ def build_plda(
     centre = transform.mean.astype(raw.dtype)
     blocks = (raw[start : start + BLOCK] - centre for start in range(0, len(raw), BLOCK))
     variance = sum(float(np.vdot(block, block)) for block in blocks) / len(raw)
-    return Plda(transform, mean, np.ascontiguousarray(projection), psi, input_variance=variance)
+    return Plda(
+        transform, mean, np.ascontiguousarray(projection), psi, input_variance=variance if variance < np.inf else 0
+    )

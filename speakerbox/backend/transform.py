@@ -49,7 +49,10 @@ class Transform:
 
 
 def _lengths(x: np.ndarray) -> np.ndarray:
-    lengths = np.sqrt(np.einsum("...d,...d->...", x, x))[..., None]
+    squares = np.einsum("...d,...d->...", x, x)
+    if not np.all((squares > 1e-30) & (squares < np.inf)):  # out of single precision's range
+        squares = np.einsum("...d,...d->...", x, x, dtype=np.float64)
+    lengths = np.sqrt(squares)[..., None].astype(np.result_type(x, np.float32))
     return np.where(lengths > 0, lengths, 1)
 
 

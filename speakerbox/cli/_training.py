@@ -53,7 +53,9 @@ plda_options = options(
 )
 
 
-def training_options(preset: str, rank: int | None, iterations: int | None, shrinkage: str | None) -> PldaOptions:
+def training_options(
+    preset: str, rank: int | None, iterations: int | None, shrinkage: str | None, adapting: bool
+) -> PldaOptions:
     from speakerbox.backend.plda_training import PldaOptions
     from speakerbox.backend.shrinkage import Shrinkage
 
@@ -61,7 +63,7 @@ def training_options(preset: str, rank: int | None, iterations: int | None, shri
         return PldaOptions(preset, rank, iterations)
     try:
         within, between = (WEIGHT(part) for part in shrinkage.split(","))
-        return PldaOptions(preset, rank, iterations, Shrinkage(within, between, prior=0.5))
+        return PldaOptions(preset, rank, iterations, Shrinkage(within, between, prior=0.5 if adapting else 0))
     except (ValueError, click.BadParameter):
         raise click.BadParameter("expected two numbers from 0 to 1, as in 0.5,0.2", param_hint="--shrinkage") from None
 

@@ -66,7 +66,8 @@ def main(
     from speakerbox.io.similarity import write_clusters
     from speakerbox.io.tables import read_vectors
 
-    options, ap = _training.training_options(preset, rank, num_em_iters, shrinkage), _clustering.ap_options(**affinity)
+    options = _training.training_options(preset, rank, num_em_iters, shrinkage, bool(adapt))
+    ap = _clustering.ap_options(**affinity)
 
     def cluster(similarity: Similarity) -> np.ndarray:
         result = (

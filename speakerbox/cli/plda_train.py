@@ -46,7 +46,7 @@ def main(
     from speakerbox.io.speakers import read_speakers
     from speakerbox.io.tables import read_vectors
 
-    options = _training.training_options(preset, rank, num_em_iters, shrinkage)
+    options = _training.training_options(preset, rank, num_em_iters, shrinkage, bool(adapt))
     ids, raw = read_vectors(vectors)
     labels = read_speakers(utt2spk, ids)
     preprocessing = _training.load_transform(transform, options, raw)
