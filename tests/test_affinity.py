@@ -129,7 +129,7 @@ def test_messages_take_memory_linear_in_the_count():
     messages = Messages(s, graph.neighbours, np.full(len(s), graph.quantile(0)), 0.9, 1e9)
     for _ in range(100):
         messages.step()
-    assert messages.used < 300 * len(s)
+    assert messages.pairs.nbytes + messages.messages.nbytes < 4000 * len(s)
 
 
 def test_too_low_a_preference_is_refused_at_the_memory_limit():

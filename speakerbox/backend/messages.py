@@ -27,11 +27,14 @@ from speakerbox.backend.similarity import AnySimilarity, spans
 from speakerbox.errors import InputError
 from speakerbox.jit import kernel
 
-GROWTH = 4
+GROWTH = 4  # of a list that ends too soon
+ROOM = 32  # messages that a row has room for at first
+LIST_ENDED, ROOM_FULL = 1, 2
 PAIR = np.dtype([("k", np.int32), ("s", np.float32)], align=True)
 MESSAGE = np.dtype([("r", np.float64), ("a", np.float64)], align=True)
 ROW = np.dtype(
     [("start", np.int64), ("length", np.int32), ("stored", np.int32), ("floor", np.float64)]
+    + [("first_message", np.int64), ("room", np.int64)]
     + [(name, np.float64) for name in ("preference", "m", "r", "a")],  # r and a are the diagonal's
     align=True,
 )
@@ -46,12 +49,13 @@ class Messages:
         self.rows = np.zeros(size, ROW)
         self.rows["start"], self.rows["length"] = np.arange(size) * count, count
         self.rows["floor"], self.rows["preference"] = neighbours.value[:, -1], preference
-        self.used = size * count
-        self.most = self.used + max_bytes / (PAIR.itemsize + MESSAGE.itemsize)
-        self.pairs, self.messages = np.empty(self.used, PAIR), np.empty(self.used, MESSAGE)
+        self.rows["first_message"], self.rows["room"] = np.arange(size) * min(ROOM, count), min(ROOM, count)
+        self.pairs, self.messages = np.empty(size * count, PAIR), np.empty(size * min(ROOM, count), MESSAGE)
+        self.used = {PAIR: len(self.pairs), MESSAGE: len(self.messages)}
+        self.spare_bytes = max_bytes
         self.pairs["k"], self.pairs["s"] = neighbours.index.ravel(), neighbours.value.ravel()
         self.a_idle, self.column = np.zeros(size), np.zeros(size)
-        self.short = np.zeros(size, np.bool_)
+        self.short = np.zeros(size, np.uint8)
         # Each share of the rows sums its own columns. Their number depends on N alone, and so does the rounding.
         self.shares = np.array_split(np.arange(size), 8 if size > 50_000 else 4 if size > 10_000 else 1)
         self.positive = np.zeros((len(self.shares), size))
@@ -72,28 +76,39 @@ class Messages:
             short += update(*task) if future.cancel() else future.result()
         while short:
             which = np.flatnonzero(self.short)
-            self._lengthen(which)
+            self._lengthen(which[self.short[which] == LIST_ENDED])
+            self._widen(which[self.short[which] == ROOM_FULL])
             short = update(which, self.positive[0], False)
         self.iterations += 1
         return _update_columns(self.rows, self.positive, self.a_idle, self.column, self.damping)
 
-    def _lengthen(self, which: np.ndarray) -> None:
-        lengths = np.minimum(GROWTH * self.rows["length"][which], len(self.rows) - 1)
-        needed = self.used + int(lengths.sum())
-        if needed > self.most:
+    def _claim(self, pool: np.ndarray, count: int) -> int:
+        """Take `count` places at a pool's end, and return the first."""
+        self.spare_bytes -= count * pool.itemsize
+        if self.spare_bytes < 0:
             raise InputError(
                 "the preference gives so few clusters that the messages outgrow --max-memory; "
                 "raise the preference or the limit, or use ahc-cluster"
             )
-        if needed > len(self.pairs):
-            for pool in (self.pairs, self.messages):
-                pool.resize(needed + needed // 16, refcheck=False)
+        first = self.used[pool.dtype]
+        self.used[pool.dtype] = end = first + count
+        if end > len(pool):
+            pool.resize(end + end // 32, refcheck=False)
+        return first
+
+    def _widen(self, which: np.ndarray) -> None:
+        room = 2 * self.rows["room"][which]
+        _move_messages(self.rows, self.messages, which, room, self._claim(self.messages, int(room.sum())))
+
+    def _lengthen(self, which: np.ndarray) -> None:
+        lengths = np.minimum(GROWTH * self.rows["length"][which], len(self.rows) - 1)
+        to = self._claim(self.pairs, int(lengths.sum()))
         for length in np.unique(lengths).tolist():
             rows = which[lengths == length]
             for span in spans(len(rows), max(2**23 // length, 1)):
                 found = find_neighbours_of(self.s, rows[span], length)
-                _move_rows(self.rows, self.pairs, self.messages, rows[span], found.index, found.value, self.used)
-                self.used += found.index.size
+                _move_rows(self.rows, self.pairs, rows[span], found.index, found.value, to)
+                to += found.index.size
 
 
 @kernel
@@ -122,15 +137,17 @@ def _update_rows(
         for line in range(6):  # cache lines hold 8 pairs or 4 messages
             prefetch(np.int64(pairs.ctypes.data) + pairs.itemsize * (ahead.start + min(8 * line, ahead.stored + 16)))
         for line in range(12):
-            prefetch(np.int64(messages.ctypes.data) + messages.itemsize * (ahead.start + min(4 * line, ahead.stored)))
+            message_at = ahead.first_message + min(4 * line, ahead.stored)
+            prefetch(np.int64(messages.ctypes.data) + messages.itemsize * message_at)
         row = rows[i]
         start = np.uint64(row.start)
         idle, end = start + np.uint64(row.stored), start + np.uint64(row.length)
+        shift = np.uint64(row.first_message) - start  # from a pair to its message, modulo 2^64
         diagonal = row.preference + row.a
         best, second = diagonal, -np.inf
         at = end  # the best pair; the diagonal has no place in the list
         for p in range(start, idle):
-            message = messages[p]
+            message = messages[p + shift]
             if first_try:
                 others = column[np.uint32(pairs[p].k)] - max(message.r, 0.0)
                 message.a = damping * message.a + step * min(others, 0.0)
@@ -144,14 +161,16 @@ def _update_rows(
             best, second = max(best, v), max(second, min(best, v))
             p += one
         m = damping * row.m + step * best
-        short[i] = row.length < len(rows) - 1 and (row.floor + a_max > second or c_new * row.floor > m)
+        stored = idle
+        while stored < end and c_new * pairs[stored].s > m:
+            stored += one
+        ended = row.length < len(rows) - 1 and (row.floor + a_max > second or c_new * row.floor > m)
+        full = np.int64(stored - start) + (stored <= at < end) > row.room
+        short[i] = LIST_ENDED if ended else ROOM_FULL if full else 0
         if short[i]:
             shorts += 1
             continue
 
-        stored = idle
-        while stored < end and c_new * pairs[stored].s > m:
-            stored += one
         if stored <= at < end:  # move the best up to the stored pairs, keeping the others sorted
             k, s = pairs[at].k, pairs[at].s
             while at > stored:
@@ -160,10 +179,10 @@ def _update_rows(
             pairs[at].k, pairs[at].s = k, s
             stored += one
         for p in range(idle, stored):
-            messages[p].r, messages[p].a = c_old * pairs[p].s - row.m, a_idle[pairs[p].k]
+            messages[p + shift].r, messages[p + shift].a = c_old * pairs[p].s - row.m, a_idle[pairs[p].k]
         for p in range(start, stored):
-            r = damping * messages[p].r + step * (pairs[p].s - (second if p == at else best))
-            messages[p].r = r
+            r = damping * messages[p + shift].r + step * (pairs[p].s - (second if p == at else best))
+            messages[p + shift].r = r
             positive[np.uint32(pairs[p].k)] += max(r, 0.0)
         row.r = damping * row.r + step * (row.preference - (second if at == end else best))
         row.m, row.stored = m, stored - start
@@ -188,10 +207,21 @@ def _update_columns(
 
 
 @kernel
+def _move_messages(rows: np.ndarray, messages: np.ndarray, which: np.ndarray, room: np.ndarray, to: int) -> None:
+    """Give these rows' messages more room at the pool's free end, at `to`."""
+    for w, i in enumerate(which):
+        row = rows[i]
+        for p in range(row.stored):
+            old, new = messages[row.first_message + p], messages[to + p]
+            new.r, new.a = old.r, old.a
+        row.first_message, row.room = to, room[w]
+        to += room[w]
+
+
+@kernel
 def _move_rows(
     rows: np.ndarray,
     pairs: np.ndarray,
-    messages: np.ndarray,
     which: np.ndarray,
     index: np.ndarray,
     value: np.ndarray,
@@ -205,7 +235,6 @@ def _move_rows(
         for p in range(row.length):
             old, new = row.start + p, to + p
             pairs[new].k, pairs[new].s = pairs[old].k, pairs[old].s
-            messages[new].r, messages[new].a = messages[old].r, messages[old].a
             listed_by[pairs[new].k] = i
         for p in range(length):
             if listed_by[index[w, p]] != i and row.length < length:
