@@ -1,8 +1,8 @@
 """Train and score the challenge's 1,306 logistic regressions at 300 dimensions, beside a loop over scikit-learn.
 
-Ours are whole processes that also read the files and write 12.6 million scores. The peer's time is its fitting and
-scoring alone, on vectors already whitened in memory. It is measured on some of the models and scaled to all,
-on one thread and on all, and the faster counts.
+Ours is timed twice: as whole processes, which also read the files and write 12.6 million scores, and in memory.
+The peer is timed in memory, on whitened vectors and at its default tolerance. It trains some of the models, on one
+thread and on all; the faster time is scaled to all the models.
 
 Usage: python benchmarks/logistic.py [PEER-MODELS]
 """
@@ -17,11 +17,11 @@ from harness import Run, measure, report
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+from speakerbox.backend.logistic import train_logistic
 from speakerbox.backend.transform import estimate_whitening
 from speakerbox.corpora.challenge_trials import write_grid
 from speakerbox.corpora.simulate import Population, simulate, write_corpus
 from speakerbox.io.models import write_transform
-from speakerbox.io.speaker_models import read_speaker_models
 from speakerbox.io.text import write_rows
 
 MODELS = 1306
@@ -51,17 +51,20 @@ def main(folder, sample):
     whitening = estimate_whitening(dev.data, (1, 300))
     write_transform(str(folder / "w.h5"), whitening)
     apply = whitening.apply
-    targets, impostors, tests = apply(enroll.data)[groups[:sample]], apply(dev.data), apply(test.data)
+    targets, impostors, tests = apply(enroll.data)[groups], apply(dev.data), apply(test.data)
 
     for regularisation in (1, 0.001):
         ours = measure(f"{TRAIN.format(regularisation)} && {SCORE}", repeats=2, cwd=folder)
         with threadpool_limits(1):
-            theirs, loose = peer(targets, impostors, tests, regularisation)
-        theirs = min(theirs, peer(targets, impostors, tests, regularisation)[0], key=lambda run: run.seconds)
+            theirs, loose = peer(targets[:sample], impostors, tests, regularisation)
+        theirs = min(theirs, peer(targets[:sample], impostors, tests, regularisation)[0], key=lambda run: run.seconds)
         report(f"Logistic regression, regularisation {regularisation}", ours, "scikit-learn", theirs)
+        start = time.perf_counter()
+        scores = train_logistic(list(targets), impostors, regularisation).scorer(tests).matrix()
+        seconds = time.perf_counter() - start
+        print(f"In memory, like the peer: {seconds:.2f} s, {theirs.seconds / seconds:.1f}x")
         exact = peer(targets[:1], impostors.astype(float), tests, regularisation, tol=1e-12, max_iter=1000)[1]
-        scores = read_speaker_models(str(folder / "lr.h5")).scorer(test.data).matrix(slice(1))
-        errors = (np.abs(found - exact).max() for found in (scores, loose[:1]))
+        errors = (np.abs(found - exact).max() for found in (scores[:1], loose[:1]))
         print("Largest error in a converged model's scores: ours {:.4f}, the peer's {:.4f}".format(*errors))
 
 
