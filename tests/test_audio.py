@@ -49,6 +49,18 @@ def test_formats_come_on_the_scale_of_16_bits_and_must_be_whole(kind, subtype, e
         read_audio("cut")
 
 
+def test_truncation_is_found_behind_a_long_header():
+    soundfile.write("a.wav", STEREO, 16000)
+    plain = Path("a.wav").read_bytes()
+    body = plain[8:36] + b"FLLR" + (4044).to_bytes(4, "little") + bytes(4044) + plain[36:]
+    whole = b"RIFF" + len(body).to_bytes(4, "little") + body
+    Path("a.wav").write_bytes(whole)
+    np.testing.assert_array_equal(read_audio("a.wav").samples, STEREO)
+    Path("a.wav").write_bytes(whole[:-1000])
+    with pytest.raises(InputError, match="truncated"):
+        read_audio("a.wav")
+
+
 @pytest.mark.parametrize("size", [0, 0xFFFFFFFF, 0x7FFFF000])
 def test_wav_written_to_a_pipe_is_read_to_its_end(size):
     soundfile.write("a.wav", STEREO, 16000)

@@ -14,7 +14,7 @@ FULL_SCALE = 32768
 MAX_VALUES = 1 << 31  # 37 hours of one channel at 16 kHz
 _SIXTEEN_BITS = {"PCM_16", "PCM_S8", "PCM_U8", "ULAW", "ALAW"}
 _UNKNOWN_SIZE = 0x7FFFF000  # a program that writes WAV to a pipe claims this much, or more, or nothing
-_HEAD_BYTES = 1024
+_HEAD_BYTES = 1 << 16  # recorders put kilobytes of notes and padding before a WAV's samples
 
 
 @dataclass(frozen=True)
