@@ -128,3 +128,14 @@ def test_a_damaged_similarity_file_is_refused(tmp_path, q):
             file["q"] = q
     with pytest.raises(InputError, match=r"s\.h5: (a damaged|expected one row of finite)"):
         read_similarity(path)
+
+
+def test_factors_that_were_never_stored_are_refused(tmp_path):
+    """HDF5 would make up zeros, as many as the header claims."""
+    path = str(tmp_path / "s.h5")
+    write_similarity(path, ["a", "b"], random_similarity(0, 2, 2))
+    with h5py.File(path, "r+") as file:
+        del file["u"]
+        file.create_dataset("u", (2, 1000), np.float32)
+    with pytest.raises(InputError, match="u claims the shape"):
+        read_similarity(path)

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import traceback
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -139,6 +139,17 @@ def dataset(group: h5py.Group, name: str) -> h5py.Dataset:
     if found.nbytes > found.id.get_storage_size() * (_BEST_PACKING if found.compression else 1):
         raise _Damaged(f"{name} claims the shape {found.shape}, but holds fewer values")
     return found
+
+
+def put_ids(file: h5py.File, ids: Sequence[str]) -> None:
+    file.create_dataset("ids", data=np.array(ids, object), dtype=h5py.string_dtype())
+
+
+def get_ids(file: h5py.File) -> list[str]:
+    ids = dataset(file, "ids")
+    if ids.ndim != 1 or not h5py.check_string_dtype(ids.dtype):
+        raise _Damaged("expected a list of strings in 'ids'")
+    return ids.asstr("utf-8")[()].tolist()
 
 
 def save(path: Name, kind: str, value: Any) -> None:

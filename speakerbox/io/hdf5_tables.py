@@ -19,10 +19,7 @@ _CHUNK = 1 << 16
 class _Hdf5Table(Table):
     def __init__(self, file: h5py.File, spec: Specifier) -> None:
         self.spec = spec
-        ids, self.data = hdf5.dataset(file, "ids"), hdf5.dataset(file, "data")
-        if ids.ndim != 1 or not h5py.check_string_dtype(ids.dtype):
-            raise InputError(f"{spec}: expected a list of strings in 'ids'")
-        self.ids = ids.asstr("utf-8")[()].tolist()
+        self.ids, self.data = hdf5.get_ids(file), hdf5.dataset(file, "data")
         self.is_cut = "offsets" in file
         self.offsets = hdf5.dataset(file, "offsets")[()] if self.is_cut else np.arange(len(self.ids) + 1)
         if not (
@@ -67,12 +64,8 @@ def open_table(spec: Specifier) -> Iterator[Table]:
 
 def write_vectors(spec: Specifier, ids: list[str], data: np.ndarray) -> None:
     with hdf5.writing(spec.name, KIND) as file:
-        _write_ids(file, ids)
+        hdf5.put_ids(file, ids)
         file["data"] = data
-
-
-def _write_ids(file: h5py.File, ids: list[str]) -> None:
-    file.create_dataset("ids", data=np.array(ids, object), dtype=h5py.string_dtype())
 
 
 class _Appender:
@@ -129,7 +122,7 @@ class _Appender:
             self._flush()
         if "data" not in self.file:
             self.file["data"] = np.empty((0, 0), np.float32)
-        _write_ids(self.file, self.ids)
+        hdf5.put_ids(self.file, self.ids)
         if self.is_cut:
             self.file["offsets"] = np.array(self.offsets, np.int64)
 

@@ -106,17 +106,20 @@ def write_statistics(path: str, ubm: Gmm, batches: Iterable[Statistics]) -> int:
                 dataset.resize(len(ids) + len(rows), axis=0)
                 dataset[len(ids) :] = rows
             ids += batch.ids
-        file["ids"] = np.array(ids, h5py.string_dtype())
+        hdf5.put_ids(file, ids)
     return len(ids)
 
 
 def read_statistics(path: str, ubm: Gmm, job: Job) -> Iterator[Statistics]:
     with hdf5.reading(path, "baum-welch-statistics") as file:
         _check_origin(path, file, ubm, "UBM")
-        share = job.slice(len(file["ids"]))
+        ids, counts, first = hdf5.get_ids(file), hdf5.dataset(file, "counts"), hdf5.dataset(file, "first")
+        if (counts.shape, first.shape) != ((len(ids), ubm.size), (len(ids), *ubm.means.shape)):
+            raise InputError(f"{path}: expected counts and first-order sums for each of its {len(ids)} ids")
+        share = job.slice(len(ids))
         for part in even_slices(share.stop - share.start, BATCH_UTTERANCES):
             rows = slice(share.start + part.start, share.start + part.stop)
-            yield Statistics(file["counts"][rows], file["first"][rows], file["ids"].asstr()[rows].tolist())
+            yield Statistics(counts[rows], first[rows], ids[rows])
 
 
 def train_resumably(

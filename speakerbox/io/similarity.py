@@ -17,12 +17,10 @@ KIND = "similarity"
 
 
 def write_similarity(path: str, ids: Sequence[str], s: Similarity) -> None:
-    import h5py
-
     from speakerbox.io import hdf5
 
     with hdf5.writing(path, KIND) as file:
-        file.create_dataset("ids", data=np.array(ids, object), dtype=h5py.string_dtype())
+        hdf5.put_ids(file, ids)
         hdf5.put(file, s)
 
 
@@ -31,9 +29,8 @@ def read_similarity(path: str) -> tuple[list[str], Similarity]:
 
     with hdf5.reading(path, KIND) as file:
         try:
-            ids, u, q = file["ids"].asstr()[()].tolist(), file["u"][()], file["q"][()]
-            s = Similarity(u, q)
-        except (KeyError, TypeError, ValueError, OSError) as error:
+            ids, s = hdf5.get_ids(file), Similarity(hdf5.dataset(file, "u")[()], hdf5.dataset(file, "q")[()])
+        except (TypeError, ValueError, OSError) as error:
             raise InputError(f"{path}: a damaged similarity file ({error})") from None
     if len(set(ids)) != len(s) or len(ids) != len(s) or not np.isfinite(s.u.sum(1) + s.q).all():
         raise InputError(f"{path}: expected one row of finite factors for each id")
