@@ -16,6 +16,8 @@ import threading
 
 import numpy as np
 
+from speakerbox.frontend.batching import even_slices
+
 BLOCK_FRAMES = 512
 
 
@@ -51,11 +53,9 @@ class FilterBank:
     def energies(self, signal: np.ndarray, frames: int) -> tuple[np.ndarray, np.ndarray]:
         """(filters, frames) filter outputs, and each frame's energy before pre-emphasis and windowing."""
         filtered, energy = np.empty((len(self._filters), frames), np.float32), np.empty(frames, np.float32)
-        blocks = -(-frames // BLOCK_FRAMES)
-        for block in range(blocks):
-            start, stop = frames * block // blocks, frames * (block + 1) // blocks
-            samples = signal[start * self.shift :][: self.span(stop - start)]
-            self._block(samples, filtered[:, start:stop], energy[start:stop])
+        for block in even_slices(frames, BLOCK_FRAMES):
+            samples = signal[block.start * self.shift :][: self.span(block.stop - block.start)]
+            self._block(samples, filtered[:, block], energy[block])
         return filtered, energy
 
     def _block(self, signal: np.ndarray, filtered: np.ndarray, energy: np.ndarray) -> None:
