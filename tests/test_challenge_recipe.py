@@ -81,6 +81,14 @@ def test_results_set_every_system_beside_the_published_figures(exp, run):
         assert report.splitlines()[2].split("|")[-2].strip() == figure
 
 
+def test_a_second_run_leaves_the_data_alone(exp):
+    """At full size the archives count by their times, so writing them again would outdate every system."""
+    before = (exp / "data/dev.ark").stat().st_mtime_ns
+    run_sh(*OPTIONS, "--exp", exp, "--stand-in", SIZES, "--stop-stage=0")
+    assert (exp / "data/dev.ark").stat().st_mtime_ns == before
+    assert (exp / "results.md").exists()
+
+
 def test_a_corpus_without_key_or_labels_gets_scores_and_a_submission(exp, tmp_path):
     corpus = tmp_path / "corpus"
     corpus.mkdir()

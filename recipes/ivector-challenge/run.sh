@@ -38,7 +38,7 @@ if stage 0 "Prepare the data" "stand-in=$stand_in" ${corpus:+"$files" "$files"/*
     read -ra words <<<"$stand_in"
     launch --once "$exp/log/simulate" speakerbox simulate --layout=challenge "${words[@]}" "$files"
   fi
-  launch "$exp/log/prepare" speakerbox challenge-prepare "$files" "$data"
+  once "$exp/stages/0/prepare.done" launch "$exp/log/prepare" speakerbox challenge-prepare "$files" "$data"
 fi
 
 if stage 1 "The baseline and eigenvector ranges"; then

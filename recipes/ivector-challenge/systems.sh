@@ -94,7 +94,7 @@ kmeans_system() {
 # The validation protocol has trials of its own. These two leave a table in the open stage's folder.
 
 single_enrolment() {
-  local dir=$1 key=$data/single.key round systems=()
+  local dir=$1 key=$1/key round systems=()
   launch "$dir/log/trials" speakerbox trials-all-pairs "$data/model.utt2spk" "$key"
   _validate cosine speakerbox cosine-score --transform="$dir/transform.h5"
   for ((round = 1; round <= rounds; round++)); do
