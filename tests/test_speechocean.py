@@ -1,25 +1,17 @@
 """The i-vector steps in jobs, and the speechocean recipe on a miniature corpus of synthetic voices."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
+from recipe_helpers import ROOT, run_sh, shell
 from scipy.signal import lfilter
 from test_ivector_commands import FEATURES, write
 
 from speakerbox.io.tables import read_vectors
 from speakerbox.io.text import read_durations, read_map
-
-ROOT = Path(__file__).resolve().parents[1]
-
-
-def shell(script, *args, ok=True):
-    result = subprocess.run([ROOT / script, *map(str, args)], capture_output=True, text=True)
-    assert (result.returncode == 0) == ok, result.stderr
-    return result
 
 
 def test_steps_in_jobs_resume_and_match_one_process(tmp_path, monkeypatch, run):
@@ -34,9 +26,9 @@ def test_steps_in_jobs_resume_and_match_one_process(tmp_path, monkeypatch, run):
     jobs = ["--nj=2", "--cmd=bash launcher"]
     ubm = ["--num-gauss=4", "--num-iters=0", "--num-full-iters=1"]
     extractor = ["--ivector-dim=2", "--num-iters=2"]
-    train = ["recipes/steps/train_extractor.sh", *jobs, *extractor, "my ubm/final.h5", "feats.scp", "extractor"]
+    train = [ROOT / "recipes/steps/train_extractor.sh", *jobs, *extractor, "my ubm/final.h5", "feats.scp", "extractor"]
 
-    shell("recipes/steps/train_ubm.sh", *jobs, *ubm, "feats.scp", "my ubm")
+    shell(ROOT / "recipes/steps/train_ubm.sh", *jobs, *ubm, "feats.scp", "my ubm")
     shell(*train, ok=False)
     assert not Path("extractor/final.h5").exists()
     Path("launched").unlink()
@@ -45,7 +37,7 @@ def test_steps_in_jobs_resume_and_match_one_process(tmp_path, monkeypatch, run):
         "extractor/log/acc2.sh",
         "extractor/log/update2.sh",
     ]
-    shell("recipes/steps/extract_ivectors.sh", *jobs, "extractor/final.h5", "feats.scp", "ivectors/all")
+    shell(ROOT / "recipes/steps/extract_ivectors.sh", *jobs, "extractor/final.h5", "feats.scp", "ivectors/all")
 
     run("ubm-train", *ubm, "feats.scp", "ubm.h5")
     run("extractor-train", *extractor, "ubm.h5", "feats.scp", "extractor.h5")
@@ -82,8 +74,8 @@ def corpus(tmp_path):
 def test_recipe(corpus, tmp_path, run):
     soundfile.write(corpus / "WAVE/SPEAKER0016/000160000.WAV", np.zeros(8000), 16000)
     exp = tmp_path / "exp"
-    recipe = ["run.sh", "--recipe", "speechocean", "--corpus", corpus, "--exp", exp]
-    shell(*recipe, "--num-gauss=2", "--ivector-dim=6", "--rounds=1", "--skip-bad")
+    recipe = ["--recipe", "speechocean", "--corpus", corpus, "--exp", exp]
+    run_sh(*recipe, "--num-gauss=2", "--ivector-dim=6", "--rounds=1", "--skip-bad")
 
     assert read_vectors(exp / "ivectors/eval.scp").ids == list(read_map(corpus / "test/utt2spk"))[1:]
     assert len((exp / "scores/default.txt").read_text().splitlines()) == 35 * 34 // 2
@@ -102,4 +94,4 @@ def test_preparation(corpus, tmp_path, run):
     (corpus / "test/utt2spk").write_text("000160000 0016\n")
     assert "no speaker for 35" in run("speechocean-prepare", corpus, tmp_path / "data", ok=False).stderr
     assert "holds train/" in run("speechocean-prepare", tmp_path, tmp_path / "data", ok=False).stderr
-    assert "README.md says where" in shell("run.sh", "--recipe", "speechocean", ok=False).stderr
+    assert "README.md says where" in run_sh("--recipe", "speechocean", ok=False).stderr
