@@ -226,3 +226,10 @@ def test_every_vector_gets_a_label_however_early_the_stop(seed, size, max_iter, 
 def test_bad_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         cluster(random_similarity(0, 3, 2), **options)
+
+
+def test_how_low_impossible_pairs_are_marked_does_not_matter():
+    rng = np.random.default_rng(0)
+    s = cosine_similarity(rng.normal(size=(30, 20)).repeat(10, axis=0) + rng.normal(size=(300, 20))).block()
+    low, lowest = (cluster(DenseSimilarity(np.where(s > 0.2, s, mark)), preference=0) for mark in (-10, -1e30))
+    assert partition(lowest.labels) == partition(low.labels)

@@ -124,7 +124,6 @@ def test_ahc_cluster_says_what_it_needs(run):
     save(np.eye(3))
     np.save("s.npy", np.eye(3))
     for options, message in (
-        ([], "give --threshold or --num-speakers"),
         (["--num-speakers=4"], "4 speakers among 3"),
         (["--threshold=0", "--similarity=s.npy"], "not a dense matrix"),
     ):

@@ -142,6 +142,8 @@ def test_average_linkage_serves_the_same_loop(run, tmp_path):
     dev, error = corpus()
     sb.write_vectors(str(tmp_path / "x.ark"), dev.ids, dev.data)
     log = run("plda-self-train", "--clusterer=ahc", tmp_path / "x.ark", tmp_path / "m.h5").stderr
+    assert log.count("train: 1200 vectors in 150 clusters") == 3
+    assert "1200 vectors in 150 clusters" in run("ahc-cluster", tmp_path / "x.ark", tmp_path / "utt2spk").stderr
     assert error(sb.read_plda(str(tmp_path / "m.h5"))) < 0.8 * error(sb.estimate_centring(dev.data))
     assert log.count("chose shrinkage") == log.count("refined to 1200 vectors in") == 3
 

@@ -121,7 +121,8 @@ def _run(graph: NeighbourGraph, preference: float, options: ApOptions) -> Cluste
         chosen[graph.points.shuffled[0]] = True
     else:
         preferences = np.empty(size)
-        jitter = options.jitter * max(abs(highest), abs(lowest), abs(preference))
+        # The lowest similarity is a last resort for the scale, as users mark impossible pairs with huge negative ones.
+        jitter = options.jitter * (max(abs(highest), abs(preference)) or min(abs(lowest), 1))
         preferences[graph.points.shuffled] = preference + jitter * np.linspace(-1, 1, size)
         messages = Messages(s, graph.neighbours, preferences, options.damping, options.max_memory * 1e9)
         chosen = fittest = np.zeros(size, np.bool_)

@@ -22,6 +22,7 @@ from speakerbox.errors import InputError
 from speakerbox.jit import kernel
 
 CANDIDATES = 16
+CLUSTER_SIZE = 8  # on average, in the default cut. Small, as too many clusters hurt PLDA far less than too few.
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,13 @@ class Dendrogram:
     similarity: np.ndarray  # (N - 1,)
 
     def cut(self, threshold: float | None = None, num_speakers: int | None = None) -> Cut:
-        """Merge while the mean similarity is at least `threshold` and more than `num_speakers` clusters are left."""
+        """Merge while the mean similarity is at least `threshold` and more than `num_speakers` clusters are left.
+
+        With neither, leave one cluster for every CLUSTER_SIZE distinct vectors.
+        """
         size, twins = len(self.rows) + 1, int(np.isinf(self.similarity).sum())
+        if threshold is None and num_speakers is None:
+            num_speakers = math.ceil((size - twins) / CLUSTER_SIZE)
         if num_speakers is not None and not 1 <= num_speakers <= size - twins:
             raise InputError(f"cannot find {num_speakers} speakers among {size - twins} distinct vectors")
         count = size - (num_speakers or 1)

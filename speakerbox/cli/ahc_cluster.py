@@ -34,10 +34,9 @@ def main(
     """Cluster vectors by exact average linkage.
 
     The similarity is the cosine unless --similarity names a file from similarity-update. Memory is linear in the
-    number of vectors. Give --threshold, --num-speakers, or both to stop at whichever comes first.
+    number of vectors. Give --threshold, --num-speakers, or both to stop at whichever comes first. With neither,
+    one cluster is left for every 8 vectors.
     """
-    if threshold is None and num_speakers is None:
-        raise click.UsageError("give --threshold or --num-speakers")
     from speakerbox.backend.agglomerative import average_linkage
     from speakerbox.io.similarity import write_clusters, write_report
 
