@@ -9,6 +9,7 @@ from sklearn.cluster import affinity_propagation
 from sklearn.metrics import adjusted_rand_score
 
 import speakerbox as sb
+from speakerbox.backend.graph import distinct_points
 from speakerbox.backend.memberships import STEP, Memberships
 from speakerbox.backend.shrinkage import Shrinkage
 from speakerbox.corpora.simulate import Population, simulate
@@ -104,6 +105,19 @@ def test_row_order_and_copies_do_not_matter():
     dev, error = corpus()
     shuffled = np.random.default_rng(0).permutation(np.vstack([dev.data, dev.data]))
     assert error(sb.self_train(shuffled)) == pytest.approx(error(sb.self_train(dev.data)), rel=0.02)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_copies_stay_one_point_through_every_matrix_product(preset):
+    x, counts = corpus(401, 40)[0].data, []
+
+    def cluster(similarity):
+        counts.append(len(distinct_points(similarity).first))
+        return sb.affinity_propagation(similarity).labels
+
+    copies = np.random.default_rng(0).permutation(np.vstack([x, x, x]))
+    list(sb.self_training_rounds(copies, sb.PldaOptions(preset), rounds=2, cluster=cluster))
+    assert counts == [401, 401]
 
 
 @pytest.mark.parametrize("shape", [(2, 5), (3, 1), (10, 3), (30, 64), (200, 1), (200, 2)])

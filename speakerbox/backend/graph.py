@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import blake2b
 
 import numpy as np
 
 from speakerbox.backend.neighbours import NeighbourPart, Neighbours, find_neighbours, merge_parts
 from speakerbox.backend.similarity import AnySimilarity, Similarity, extremes, spans
+from speakerbox.backend.twins import first_twins
 from speakerbox.errors import InputError
 from speakerbox.threads import thread_map
 
@@ -38,13 +38,7 @@ def distinct_points(s: AnySimilarity) -> Points:
         key, described_by = s.matrix.mean(1, dtype=np.float64), (s.matrix, s.matrix.T)
     if not np.isfinite(key).all():
         raise InputError("the similarities hold NaN or infinity")
-    twin = np.arange(len(s))
-    seen: dict[bytes, int] = {}
-    _, group, size = np.unique(key, return_inverse=True, return_counts=True)
-    for row in np.flatnonzero(size[group] > 1).tolist():
-        content = b"".join((part[row] + 0.0).tobytes() for part in described_by)  # the sum turns -0.0 into 0.0
-        twin[row] = seen.setdefault(blake2b(content).digest(), row)
-    first, of_row = np.unique(twin, return_inverse=True)
+    first, of_row = np.unique(first_twins(key, *described_by), return_inverse=True)
     if len(first) < len(s):
         s = s.take(first)
     return Points(s, first, of_row, np.random.default_rng(0).permutation(np.argsort(key[first], kind="stable")))

@@ -6,6 +6,7 @@ from speakerbox.backend.plda import Plda, pair_factors
 from speakerbox.backend.plda_training import PldaOptions
 from speakerbox.backend.similarity import Similarity, cosine_similarity, fuse, rescale
 from speakerbox.backend.transform import Transform
+from speakerbox.backend.twins import keep_twins_equal
 
 
 def initial_similarity(raw: np.ndarray, transform: Transform, options: PldaOptions) -> Similarity:
@@ -19,4 +20,7 @@ def initial_similarity(raw: np.ndarray, transform: Transform, options: PldaOptio
 
 def update_similarity(previous: Similarity, model: Plda, raw: np.ndarray, beta: float) -> Similarity:
     """Score every pair of the raw vectors (Eq. 4), normalise the scores (Eq. 2) and fuse them in (Eq. 3)."""
-    return fuse(previous, rescale(Similarity(*pair_factors(model.project(raw), model.speaker_psi))), beta)
+    fused = fuse(previous, rescale(Similarity(*pair_factors(model.project(raw), model.speaker_psi))), beta)
+    if fused is not previous:
+        keep_twins_equal(raw, fused.u, fused.q)
+    return fused

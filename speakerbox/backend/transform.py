@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from speakerbox.backend.twins import keep_twins_equal
 from speakerbox.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,8 @@ class Transform:
                 np.matmul(rows - mean, matrix, out=out)
             if self.length_norm:
                 out /= _lengths(out)
+        if matrix is not None:
+            keep_twins_equal(x, result)
         return result
 
 
