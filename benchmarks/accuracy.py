@@ -143,7 +143,12 @@ def parts(work, *folders):
     ordinary = nullcontext()
     changes = {
         "The default": (ordinary, {}),
-        "Plain cosine as the first similarity": (patch.object(evidence, "first_similarity", sb.cosine_similarity), {}),
+        "No care for channels: plain cosine first": (
+            patch.multiple(
+                evidence, first_similarity=sb.cosine_similarity, estimate_channel_removal=sb.estimate_centring
+            ),
+            {},
+        ),
         "Chance links kept": (patch.object(evidence, "cut_chance_links", lambda points, labels: labels), {}),
         "Clusters not refined": (patch.object(refinement, "UPDATES", 0), {}),
         "All that clusters differ in taken as voice": (patch.object(refinement, "SESSION_SHARE", 0), {}),

@@ -95,6 +95,18 @@ def test_the_default_closes_most_of_the_gap_to_true_labels(settings):
     assert error(sb.self_train(dev.data)) < supervised + 0.4 * (cosine - supervised)
 
 
+def test_channels_are_removed_and_few_strong_speakers_are_not(run, tmp_path):
+    dev, _ = corpus(3000, 300, dim=100, channels=10, channel_strength=1)
+    sb.write_vectors(str(tmp_path / "x.ark"), dev.ids, dev.data)
+    run("whiten", f"--train={tmp_path}/x.ark", "--drop-channels", tmp_path / "x.ark", tmp_path / "y.ark")
+    y = sb.read_vectors(str(tmp_path / "y.ark")).data
+    assert 80 < y.shape[1] <= 91
+    assert np.mean([np.square(y[dev.channels == c].mean(axis=0)).sum() for c in range(10)]) < 0.02
+
+    few, _ = corpus(3000, 10, dim=100)
+    assert sb.PldaOptions().transform(few.data).matrix is None
+
+
 def test_speakers_that_appear_once_leave_cosine_scoring(caplog):
     dev, error = corpus(1000, 1000)
     assert error(sb.self_train(dev.data)) == pytest.approx(error(sb.estimate_centring(dev.data)), abs=0.01)

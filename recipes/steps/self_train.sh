@@ -22,15 +22,15 @@ parse_options "$@"
 ((${#args[@]} == 2)) || usage
 vectors=${args[0]} dir=${args[1]}
 case $preset in
-  default) whiten=false rounds=${rounds:-3} ;;
-  paper) whiten=true rounds=${rounds:-5} ;;
+  default) drop_channels=true rounds=${rounds:-3} ;;
+  paper) drop_channels=false rounds=${rounds:-5} ;;
   *) die "--preset is default or paper, not '$preset'" ;;
 esac
 [[ $rounds =~ ^[1-9][0-9]*$ ]] || die "--rounds takes a whole number from 1 up, not '$rounds'"
 
 mkdir -p "$dir/round1"
 launch --once "$dir/log/whiten" \
-  speakerbox whiten --train="$vectors" --whiten="$whiten" --write-transform="$dir/transform.h5"
+  speakerbox whiten --train="$vectors" --drop-channels="$drop_channels" --write-transform="$dir/transform.h5"
 launch --once "$dir/log/similarity1" \
   speakerbox similarity-init --preset="$preset" --transform="$dir/transform.h5" "$vectors" "$dir/round1/similarity.h5"
 

@@ -1,6 +1,8 @@
 """What nearest neighbours tell about speakers before any model is trusted."""
 
 import logging
+import math
+from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from speakerbox.backend.agglomerative import join_pairs
 from speakerbox.backend.graph import Points, distinct_points
 from speakerbox.backend.similarity import Similarity, cosine_similarity, spans
-from speakerbox.backend.transform import Transform, principal_axes, scatter
+from speakerbox.backend.transform import Transform, estimate_centring, principal_axes, scatter
 from speakerbox.threads import thread_map
 
 log = logging.getLogger(__name__)
@@ -32,31 +34,69 @@ def _nearest(s: Similarity, rows: np.ndarray, queries: np.ndarray) -> tuple[np.n
     return np.concatenate(columns), np.concatenate(values)
 
 
-def first_similarity(x: np.ndarray) -> Similarity:
-    """Cosines after scaling the strong directions down to the mean variance, and dropping those of channels.
+@dataclass(frozen=True)
+class _Directions:
+    """How well the strongest quarter of the principal directions agree with the rest on who is speaking.
 
     A channel shared by many speakers is a strong direction, and so is gender. They differ in that neighbours found
     from the weak directions alone agree on gender, but not on the channel.
     """
-    mean = x.mean(axis=0, dtype=np.float64)
-    variances, axes = principal_axes(scatter(x, mean, np.float32), floor=1e-6)
-    z = Transform(mean, axes / np.sqrt(np.maximum(variances, variances.mean())), length_norm=False).apply(x)
-    strong = len(variances) // 4
-    points = distinct_points(cosine_similarity(z[:, strong:]))
-    weak, rows = cast(Similarity, points.similarity), points.shuffled[:QUERIES]
-    if strong and len(rows) > 1:
+
+    axes: np.ndarray  # (D, rank), strongest first
+    z: np.ndarray  # (N, rank) the vectors on them, with the strong ones scaled down to the mean variance
+    agreement: np.ndarray  # (rank / 4,) correlation between neighbours
+    noise: float  # its standard error
+
+    @classmethod
+    def of(cls, x: np.ndarray) -> "_Directions":
+        mean = x.mean(axis=0, dtype=np.float64)
+        variances, axes = principal_axes(scatter(x, mean, np.float32), floor=1e-6)
+        z = Transform(mean, axes / np.sqrt(np.maximum(variances, variances.mean())), length_norm=False).apply(x)
+        strong = len(variances) // 4
+        points = distinct_points(cosine_similarity(z[:, strong:]))
+        weak, rows = cast(Similarity, points.similarity), points.shuffled[:QUERIES]
         neighbours, _ = _nearest(weak, rows, weak.u[rows])
         a, b = z[points.first[rows], :strong], z[points.first[neighbours], :strong]
-        agreement = 2 * (a * b).sum(axis=0) / (a * a + b * b).sum(axis=0)
-        usual, noise = np.quantile(agreement, 0.75), len(rows) ** -0.5
-        channels = np.flatnonzero((agreement < usual / 2) & (usual > 4 * noise))
-        z[:, channels] = 0
-        log.info(
-            "first similarity: dropped %d of the %d strongest directions, on which neighbours agree less than half "
-            "as well as usual (%.2f)",
-            *(len(channels), strong, usual),
-        )
-    return cosine_similarity(z)
+        return cls(axes, z, 2 * (a * b).sum(axis=0) / (a * a + b * b).sum(axis=0), len(rows) ** -0.5)
+
+    @property
+    def usual(self) -> float:
+        return float(np.quantile(self.agreement, 0.75))
+
+    def below(self, share: float) -> np.ndarray:
+        """The directions with under this share of the usual agreement, or none if all agreement could be noise."""
+        count = len(self.agreement)
+        if self.agreement.sum() <= 4 * self.noise * np.sqrt(count) or self.usual <= 0:
+            return np.arange(0)
+        # Channels lie side by side in the spectrum, so faint agreement is judged over runs long enough to measure it.
+        width = min(math.ceil((3 * self.noise / (share * self.usual)) ** 2), count)
+        low = np.convolve(self.agreement, np.ones(width) / width, "valid") < share * self.usual
+        return np.flatnonzero(np.convolve(low, np.ones(width)))
+
+
+def estimate_channel_removal(raw: np.ndarray) -> Transform:
+    """Centre, and project out directions that are stronger than the voice and carry next to none of it.
+
+    Left in, they would rule every shrunk model, and clusters would drift to them from any start.
+    """
+    centring = estimate_centring(raw)
+    found = _Directions.of(centring.apply(raw))
+    if len(channels := found.below(1 / 4)):
+        # Weaker ones stay: with few speakers, they are where the voices of other speakers will lie.
+        channels = channels[channels < np.median(np.flatnonzero(found.agreement >= found.usual))]
+    if not len(channels):
+        return centring
+    log.info("removed %d strong directions as channels: neighbours found without them differ on them", len(channels))
+    return Transform(centring.mean, np.linalg.qr(found.axes[:, channels], mode="complete")[0][:, len(channels) :])
+
+
+def first_similarity(x: np.ndarray) -> Similarity:
+    """Cosines after scaling the strong directions down, without those that carry little voice."""
+    found = _Directions.of(x)
+    if len(poor := found.below(1 / 2)):
+        found.z[:, poor] = 0
+        log.info("the first similarity leaves out %d strong directions on which neighbours agree little", len(poor))
+    return cosine_similarity(found.z)
 
 
 def cut_chance_links(points: Points, labels: np.ndarray) -> np.ndarray:

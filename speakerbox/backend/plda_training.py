@@ -34,9 +34,15 @@ class PldaOptions:
     def paper(self) -> bool:
         return self.preset == "paper"
 
-    def transform(self, raw: np.ndarray) -> Transform:
-        """Whitening blows up the faint directions of neural embeddings, so by default vectors are only centred."""
-        return estimate_whitening(raw) if self.paper else estimate_centring(raw)
+    def transform(self, raw: np.ndarray, labelled: bool = False) -> Transform:
+        """Whitening blows up the faint directions of neural embeddings, so the default does without it."""
+        if self.paper:
+            return estimate_whitening(raw)
+        if labelled:  # true labels tell PLDA about channels
+            return estimate_centring(raw)
+        from speakerbox.backend.evidence import estimate_channel_removal  # loads numba
+
+        return estimate_channel_removal(raw)
 
 
 def train_plda(
@@ -58,7 +64,7 @@ def train_plda(
             f"PLDA needs two speakers, one with several vectors, but of {len(labels)} vectors {found}. "
             f"If the labels are clusters, {way} the preference"
         )
-    transform = transform or options.transform(raw)
+    transform = transform or options.transform(raw, labelled=True)
     x = transform.apply(raw)
     stats = speaker_stats(x, labels)
     if np.trace(stats.total - stats.between) <= 1e-9 * np.trace(stats.total):

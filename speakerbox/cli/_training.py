@@ -68,10 +68,10 @@ def training_options(
         raise click.BadParameter("expected two numbers from 0 to 1, as in 0.5,0.2", param_hint="--shrinkage") from None
 
 
-def load_transform(name: str | None, options: PldaOptions, raw: np.ndarray) -> Transform:
+def load_transform(name: str | None, options: PldaOptions, raw: np.ndarray, labelled: bool = False) -> Transform:
     from speakerbox.io.models import read_transform
 
-    return read_transform(name) if name else options.transform(raw)
+    return read_transform(name) if name else options.transform(raw, labelled)
 
 
 def load_hints(ids: list[str], known: str | None, utt2dur: str | None, adapt: str | None) -> Hints:

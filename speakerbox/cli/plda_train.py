@@ -49,7 +49,7 @@ def main(
     options = _training.training_options(preset, rank, num_em_iters, shrinkage, bool(adapt))
     ids, raw = read_vectors(vectors)
     labels = read_speakers(utt2spk, ids)
-    preprocessing = _training.load_transform(transform, options, raw)
+    preprocessing = _training.load_transform(transform, options, raw, labelled=not similarity)
     if similarity:
         from speakerbox.backend.cluster_training import train_on_clusters
         from speakerbox.io.similarity import read_similarity_of, write_clusters

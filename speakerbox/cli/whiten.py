@@ -28,6 +28,7 @@ def _parse_dims(ctx: click.Context, param: click.Parameter, text: str | None) ->
 @click.option("--transform", metavar="FILE", help="Or apply this saved one.")
 @click.option("--dims", metavar="X:Y", callback=_parse_dims, help="Keep eigenvectors X to Y, from 1, strongest first.")
 @flag("--whiten", True, "With false, only centre and length-normalise.")
+@flag("--drop-channels", False, "In place of whitening, remove the directions of channels, as plda-self-train does.")
 @flag("--length-norm", None, "Scale each result to length 1.  [default: true, or as saved]")
 @click.option("--write-transform", metavar="FILE", help="Save the transform.")
 @click.argument("vectors_in", required=False)
@@ -39,6 +40,7 @@ def main(
     transform: str | None,
     dims: tuple[int, int] | None,
     whiten: bool,
+    drop_channels: bool,
     length_norm: bool | None,
     write_transform: str | None,
 ) -> None:
@@ -48,8 +50,8 @@ def main(
     """
     if bool(train) == bool(transform):
         raise click.UsageError("give either --train or --transform")
-    if (transform and (dims or not whiten)) or (dims and not whiten):
-        raise click.UsageError("--dims and --whiten=false each need --train, and exclude each other")
+    if sum(map(bool, (transform, dims, drop_channels or not whiten))) > 1:
+        raise click.UsageError("--dims, --whiten=false and --drop-channels need --train, and --dims needs whitening")
     if not vectors_out and (vectors_in or not write_transform):
         raise click.UsageError("give VECTORS_IN and VECTORS_OUT, or --write-transform")
     from speakerbox.backend.transform import estimate_centring, estimate_whitening
@@ -58,7 +60,12 @@ def main(
 
     if train:
         table = read_vectors(train)
-        model = estimate_whitening(table.data, dims) if whiten else estimate_centring(table.data)
+        if drop_channels:
+            from speakerbox.backend.evidence import estimate_channel_removal
+
+            model = estimate_channel_removal(table.data)
+        else:
+            model = estimate_whitening(table.data, dims) if whiten else estimate_centring(table.data)
     else:
         model = models.read_transform(str(transform))
     if length_norm is not None:
