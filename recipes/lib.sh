@@ -16,7 +16,8 @@
 # once STAMP COMMAND...
 #                      Run a program or function, unless it last succeeded with the same words and the files that they
 #                      name, inputs and outputs alike, are as it left them. So pass every input, output and setting as
-#                      a word. --opt=FILE and ark:FILE count, as do a folder's own files and those that an scp lists.
+#                      a word. --opt=FILE and ark:FILE count, as do a folder's own files, those that an scp lists
+#                      and those that a pipe's command names.
 # merge OUT PART...    Concatenate; OUT appears whole or not at all. A PART with $JOB in it stands for $nj files.
 # say TEXT, die TEXT, usage, $root (the checkout), $steps.
 #
@@ -148,11 +149,16 @@ parse_options() {
 
 # _named_files WORD...: add the files that they name to _files, and those that list other files to _lists.
 _named_files() {
-  local word kind path paths
+  local word kind path paths parts
   for word; do
     [[ $word != --*=* ]] || word=${word#*=}
     kind=
-    if [[ $word =~ ^(ark,scp|scp,ark)[a-z,]*:([^,]*),(.*) ]]; then
+    if [[ $word =~ ^([a-z0-9,]+:)?(.+)\|\ *$ ]]; then # any word or quoted string of a command may be a file
+      mapfile -t parts < <(grep -oE "\"[^\"]*\"|'[^']*'|[^[:space:]\"'|<]+" <<<"${BASH_REMATCH[2]}" | sed -E "s/^[\"'](.*).$/\1/")
+      _named_files "${parts[@]}"
+      continue
+    elif [[ $word =~ ^(ark,scp|npy)[a-z,]*:(.*\.ark|.*\.npy),(.*) || $word =~ ^(ark,scp|npy)[a-z,]*:([^,]*),(.*) ]] &&
+      [[ $word != *.npy ]]; then
       _named_files "${BASH_REMATCH[2]}" "${BASH_REMATCH[3]}"
       continue
     elif [[ $word =~ ^([a-z][a-z0-9,]*):(.*) && ! -e $word ]]; then
@@ -160,9 +166,10 @@ _named_files() {
     elif [[ $word == *?=?* && ! -e $word && $word != /* ]]; then
       word=${word#*=}
     fi
-    [[ -n $word ]] || continue
+    [[ -n $word && $word != speakerbox ]] || continue # the program, not the checkout's folder
     [[ $word == /* ]] || word=./$word
     paths=("$word" "$word"/*)
+    [[ $word != *.npy ]] || paths+=("${word%.npy}.ids")
     [[ $word != *$JOB* ]] || paths=("${word%%"$JOB"*}"[0-9]*"${word#*"$JOB"}")
     for path in "${paths[@]}"; do
       [[ -f $path ]] || continue
@@ -230,10 +237,12 @@ launch() {
 
 # The command goes into a script, so that quoting, pipefail and PATH are right under any launcher.
 _launch() {
-  local jobs=$1 log=$2 word line='' launcher name=JOB logs threads
+  local jobs=$1 log=$2 word number line='' launcher name=JOB logs threads
   for word in "${@:3}"; do
     [[ $word == '|' || $word == '>' ]] || printf -v word %q "$word"
-    line+=" ${word//$JOB/\"\$1\"}"
+    # %q writes $'...' for characters that the locale cannot print, and nothing expands inside that.
+    [[ $word == \$\'* ]] && number="'\"\$1\"\$'" || number=\"\$1\"
+    line+=" ${word//$JOB/$number}"
   done
   threads=$(($(nproc) / (jobs ? jobs : 1)))
   mkdir -p -- "$(dirname -- "$log")"

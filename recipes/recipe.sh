@@ -91,7 +91,7 @@ _stage() {
   local optional=$1 number=$2 title=$3 folder=$exp/stages/$2 inputs same=false
   _close_stage || exit
   ((number <= stop_stage)) || return 1
-  inputs=$(_fingerprint "$_recipe" "${@:4}") || exit
+  inputs=$(echo "$_recipe" && _fingerprint "${@:4}") || exit
   inputs=${inputs//"$exp"/<exp>}
   if [[ -f $folder/inputs && $(<"$folder/inputs") == "$inputs" ]]; then same=true; fi
   if ((number < stage)); then

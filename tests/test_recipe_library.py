@@ -136,6 +136,36 @@ def test_once_redoes_work_when_anything_that_it_rests_on_changes(tmp_path):
     assert ran("rank=2")
 
 
+@pytest.mark.parametrize(
+    ("table", "file"),
+    [
+        ("ark:gunzip -c 'my x.gz'|cat - |", "my x.gz"),
+        ("ark,s,cs:copy-vector scp:x.scp ark:- |", "x.ark"),
+        ("npy:x.npy,names", "x.npy"),
+        ("npy:x.npy,names", "names"),
+        ("x.npy", "x.ids"),
+        ("npy:a,b/x.npy", "a,b/x.npy"),
+        ("ark,scp:a,b/x.ark,a,b/x.scp", "a,b/x.ark"),
+    ],
+)
+def test_once_sees_the_files_behind_any_table(tmp_path, table, file):
+    step = script(tmp_path, 'once stamp echo "$1"')
+    (tmp_path / "a,b").mkdir()
+    (tmp_path / "x.scp").write_text("a x.ark:2\n")
+    runs = []
+    for content in ("old", None, "newer"):
+        if content:
+            (tmp_path / file).write_text(content)
+        runs.append(bool(shell(step, table, cwd=tmp_path).stdout))
+    assert runs == [True, False, True]
+
+
+def test_job_numbers_reach_paths_that_the_locale_cannot_print(tmp_path):
+    """Kaldi's path.sh sets LC_ALL=C."""
+    shell(script(tmp_path, 'launch --jobs 1 log/a touch "$1.$JOB.é"'), "café's", cwd=tmp_path, env={"LC_ALL": "C"})
+    assert (tmp_path / "café's.1.é").exists()
+
+
 def test_a_failed_job_shows_its_log_and_a_finished_one_its_warnings(tmp_path):
     step = script(tmp_path, "launch log/a echo 'x2: warning: odd'; launch log/b sh -c 'echo why; exit 3'")
     expected = "x2: warning: odd\nstep.sh: error: a job failed with status 3. Its log is log/b.log\n  why\n"
@@ -195,6 +225,11 @@ def test_stages_never_rest_on_other_data_or_settings(recipe, tmp_path):
     (tmp_path / "hidden").write_text("two\n")
     recipe("--stop-stage", 1)
     assert not (tmp_path / AWKWARD / "results.md").exists()
+
+
+def test_an_experiment_may_have_its_recipe_s_name(recipe, tmp_path):
+    recipe("--exp", tmp_path.name)
+    recipe("--exp", tmp_path.name, "--stage", 3)
 
 
 def test_two_runs_do_not_share_an_experiment(recipe, tmp_path):
