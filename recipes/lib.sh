@@ -13,6 +13,7 @@
 # launch [--once] [--jobs N] [--mem 4G] LOG COMMAND...
 #                      Run through $cmd, logging to LOG.log or LOG.<job>.log. $JOB becomes the job's number. Words
 #                      stay as they are, whatever they hold, except \| and \>. --once is `once LOG.done`.
+#                      Without --jobs, a word with $JOB in it stands for $nj words.
 # once STAMP COMMAND...
 #                      Run a program or function, unless it last succeeded with the same words and the files that they
 #                      name, inputs and outputs alike, are as it left them. So pass every input, output and setting as
@@ -211,20 +212,27 @@ once() {
   _fingerprint "$@" >"$_stamp"
 }
 
-merge() {
-  local part job parts=()
-  for part in "${@:2}"; do
+# _for_all_jobs WORD...: set _words to them, each one with $JOB in it once for every job.
+_for_all_jobs() {
+  local word job
+  _words=()
+  for word; do
     for ((job = 1; job <= nj; job++)); do
-      parts+=("${part//$JOB/$job}")
-      [[ $part == *$JOB* ]] || break
+      _words+=("${word//$JOB/$job}")
+      [[ $word == *$JOB* ]] || break
     done
   done
-  cat -- "${parts[@]}" >"$1.part"
+}
+
+merge() {
+  local _words
+  _for_all_jobs "${@:2}"
+  cat -- "${_words[@]}" >"$1.part"
   if cmp -s -- "$1.part" "$1"; then rm -- "$1.part"; else mv -- "$1.part" "$1"; fi
 }
 
 launch() {
-  local _once=() _jobs=0 _resources=()
+  local _once=() _jobs=0 _resources=() _words
   while [[ $1 == --* ]]; do
     case $1 in
       --once) _once=(once) && shift ;;
@@ -232,7 +240,9 @@ launch() {
       *) _resources+=("$1" "$2") && shift 2 ;;
     esac
   done
-  "${_once[@]}" ${_once:+"$1.done"} _launch "$_jobs" "$@"
+  _words=("$@")
+  ((_jobs)) || _for_all_jobs "$@"
+  "${_once[@]}" ${_once:+"$1.done"} _launch "$_jobs" "${_words[@]}"
 }
 
 # The command goes into a script, so that quoting, pipefail and PATH are right under any launcher.

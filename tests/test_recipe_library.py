@@ -166,6 +166,13 @@ def test_job_numbers_reach_paths_that_the_locale_cannot_print(tmp_path):
     assert (tmp_path / "café's.1.é").exists()
 
 
+def test_one_command_takes_the_files_of_all_jobs_by_name(tmp_path):
+    """A folder's listing can lag on a network file system, and a missing part must be an error."""
+    step = script(tmp_path, 'nj=2; launch log/a echo first "--part=$JOB.h5" last')
+    shell(step, cwd=tmp_path)
+    assert (tmp_path / "log/a.log").read_text().endswith("\nfirst --part=1.h5 --part=2.h5 last\n")
+
+
 def test_a_failed_job_shows_its_log_and_a_finished_one_its_warnings(tmp_path):
     step = script(tmp_path, "launch log/a echo 'x2: warning: odd'; launch log/b sh -c 'echo why; exit 3'")
     expected = "x2: warning: odd\nstep.sh: error: a job failed with status 3. Its log is log/b.log\n  why\n"

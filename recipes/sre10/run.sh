@@ -136,10 +136,9 @@ backend_stages 5
 round=$((rounds < 4 ? rounds : 4))
 
 cap_system() {
-  local dir=$exp/caps/$1 job clusters neighbours=()
-  for ((job = 1; job <= nj; job++)); do neighbours+=(--neighbours="$exp/caps/neighbours.$job.h5"); done
-  launch --once "$dir/log/cluster" speakerbox ap-cluster --max-iter="$1" --similarity="$similarity" "${neighbours[@]}" \
-    --report="$dir/clustering.json" "$dev_vectors" "$dir/utt2spk"
+  local dir=$exp/caps/$1 clusters
+  launch --once "$dir/log/cluster" speakerbox ap-cluster --max-iter="$1" --similarity="$similarity" \
+    --neighbours="$exp/caps/neighbours.$JOB.h5" --report="$dir/clustering.json" "$dev_vectors" "$dir/utt2spk"
   # Stopped too early, clustering gives one cluster or only singletons, from which PLDA can learn nothing.
   clusters=$(awk '!seen[$2]++ { n++ } END { print n < NR ? n : 0 }' "$dir/utt2spk")
   ((clusters > 1)) || return 0

@@ -41,13 +41,6 @@ if ((nj == 1)) && [[ $cmd == "speakerbox launch" ]]; then
   ((nj <= $(nproc))) || nj=$(nproc)
 fi
 
-# join OUT BEFORE AFTER: the jobs' files BEFORE<job>AFTER become OUT.
-join() {
-  local job parts=()
-  for ((job = 1; job <= nj; job++)); do parts+=("$2$job$3"); done
-  merge "$1" "${parts[@]}"
-}
-
 needs_posteriors=false
 if $tandem || $write_posteriors; then needs_posteriors=true; fi
 
@@ -57,20 +50,19 @@ if [[ ($vad == phones && -z $labels) || ($needs_posteriors == true && -z $poster
   if $needs_posteriors && [[ -z $posteriors ]]; then outputs+=("ark,scp:$dir/states.$JOB.ark,$dir/states.$JOB.scp"); fi
   launch --once --jobs "$nj" "$dir/log/phones" \
     speakerbox phones-recognise --job="$JOB/$nj" --skip-bad="$skip_bad" "$data" "${outputs[@]}"
-  join "$dir/phones.ctm" "$dir/phones." .ctm
+  merge "$dir/phones.ctm" "$dir/phones.$JOB.ctm"
   labels=${labels:-ctm:$dir/phones.ctm}
   if ((${#outputs[@]} == 2)); then
-    join "$dir/states.scp" "$dir/states." .scp
+    merge "$dir/states.scp" "$dir/states.$JOB.scp"
     posteriors=scp:$dir/states.scp
   fi
 fi
 
 if $tandem && [[ -z $tandem_pca ]]; then
-  tandem_pca=$dir/tandem.h5 stats=()
-  for ((job = 1; job <= nj; job++)); do stats+=("$dir/tandem.$job.h5"); done
+  tandem_pca=$dir/tandem.h5
   launch --once --jobs "$nj" "$dir/log/tandem_stats" \
     speakerbox tandem-acc-stats --job="$JOB/$nj" "$posteriors" "$dir/tandem.$JOB.h5"
-  launch --once "$dir/log/tandem_train" speakerbox tandem-train --dim="$tandem_dim" "${stats[@]}" "$tandem_pca"
+  launch --once "$dir/log/tandem_train" speakerbox tandem-train --dim="$tandem_dim" "$dir/tandem.$JOB.h5" "$tandem_pca"
 fi
 
 options=(--config="$mfcc_config" --config="$vad_config" --vad="$vad" --skip-bad="$skip_bad")
@@ -82,8 +74,8 @@ if $write_posteriors; then options+=(--write-posteriors="ark,scp:$dir/posteriors
 launch --once --jobs "$nj" "$dir/log/feats" \
   speakerbox compute-feats --job="$JOB/$nj" "${options[@]}" "$data" "ark,scp:$dir/feats.$JOB.ark,$dir/feats.$JOB.scp"
 
-join "$dir/feats.scp" "$dir/feats." .scp
-if $write_posteriors; then join "$dir/posteriors.scp" "$dir/posteriors." .scp; else rm -f -- "$dir/posteriors.scp"; fi
+merge "$dir/feats.scp" "$dir/feats.$JOB.scp"
+if $write_posteriors; then merge "$dir/posteriors.scp" "$dir/posteriors.$JOB.scp"; else rm -f -- "$dir/posteriors.scp"; fi
 skipped=$(awk '/^compute-feats: warning: skipped / { n++ } END { print n + 0 }' "$dir"/log/feats.[0-9]*.log)
 [[ -s $dir/feats.scp ]] || die "all $skipped utterances of $data were skipped; see $dir/log"
 say "$(wc -l <"$dir/feats.scp") utterances done, $skipped skipped: $dir/feats.scp"

@@ -39,7 +39,7 @@ for ((round = 1; ; round++)); do
   if ((nj > 1)); then
     launch --once --jobs "$nj" "$dir/log/neighbours$round" \
       speakerbox neighbours-find --job="$JOB/$nj" --similarity="$here/similarity.h5" "$vectors" "$here/neighbours.$JOB.h5"
-    for ((job = 1; job <= nj; job++)); do neighbours+=(--neighbours="$here/neighbours.$job.h5"); done
+    neighbours=(--neighbours="$here/neighbours.$JOB.h5")
   fi
   launch --once "$dir/log/cluster$round" \
     speakerbox "$clusterer-cluster" --similarity="$here/similarity.h5" "${neighbours[@]}" \

@@ -27,13 +27,12 @@ fi
 
 # iterate NUMBER MODEL NEXT INPUT...
 iterate() {
-  rm -f -- "$dir"/acc.[0-9]*.h5
   if ! $have_stats; then
     launch --once --jobs "$nj" "$dir/log/stats" speakerbox baum-welch-stats --job="$JOB/$nj" "${@:4}" "$dir/stats.$JOB.h5"
     have_stats=true
   fi
   launch --jobs "$nj" "$dir/log/acc$1" speakerbox extractor-acc-stats "$2" "$dir/stats.$JOB.h5" "$dir/acc.$JOB.h5"
-  launch "$dir/log/update$1" speakerbox extractor-update "$2" "$dir"/acc.[0-9]*.h5 "$3"
+  launch "$dir/log/update$1" speakerbox extractor-update "$2" "$dir/acc.$JOB.h5" "$3"
   rm -- "$dir"/acc.[0-9]*.h5
 }
 

@@ -33,9 +33,8 @@ if [[ -n $posteriors ]]; then num_iters=1 num_full_iters=$((num_full_iters > 0))
 
 # iterate NUMBER MODEL NEXT FEATS OPTION...
 iterate() {
-  rm -f -- "$dir"/acc.[0-9]*.h5
   launch --jobs "$nj" "$dir/log/acc$1" speakerbox ubm-acc-stats --job="$JOB/$nj" "${@:5}" "$2" "$4" "$dir/acc.$JOB.h5"
-  launch "$dir/log/update$1" speakerbox ubm-update "$2" "$dir"/acc.[0-9]*.h5 "$3"
+  launch "$dir/log/update$1" speakerbox ubm-update "$2" "$dir/acc.$JOB.h5" "$3"
   rm -- "$dir"/acc.[0-9]*.h5
 }
 
