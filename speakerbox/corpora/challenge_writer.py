@@ -13,6 +13,7 @@ from speakerbox.corpora.challenge_trials import SUBSETS, write_grid
 from speakerbox.corpora.simulate import Population, record, simulate, speaker_sizes
 from speakerbox.errors import InputError
 from speakerbox.io.streams import open_output
+from speakerbox.io.text import write_lines
 from speakerbox.progress import progress
 
 STRANGERS = 0.15  # the share of the stand-in's test vectors whose speakers have no model
@@ -35,9 +36,9 @@ def _write_files(directory: Path, sets: Mapping[str, VectorSet], speakers: Mappi
     for speaker, key in sorted(zip(speakers["model"], sets["model"].ids, strict=True)):
         models.setdefault(speaker, []).append(key)
     header = f"{','.join(challenge.MODEL_COLUMNS)}[{max(map(len, models.values()))}]"
-    _write_lines(directory / challenge.MODELS, [header, *(f"{m},{' '.join(keys)}" for m, keys in models.items())])
+    write_lines(directory / challenge.MODELS, [header, *(f"{m},{' '.join(keys)}" for m, keys in models.items())])
     labels = zip(sets["dev"].ids, speakers["dev"], strict=True)
-    _write_lines(directory / challenge.LABELS, [",".join(row) for row in (challenge.LABEL_COLUMNS, *labels)])
+    write_lines(directory / challenge.LABELS, [",".join(row) for row in (challenge.LABEL_COLUMNS, *labels)])
 
     tests, owners = zip(*sorted(zip(sets["test"].ids, speakers["test"], strict=True)), strict=True)
     is_target = np.array(list(models))[:, None] == np.array(owners)
@@ -45,11 +46,6 @@ def _write_files(directory: Path, sets: Mapping[str, VectorSet], speakers: Mappi
     endings = [f"\t{label}\t{subset}" for subset in SUBSETS for label in ("nontarget", "target")]
     kinds, header = is_eval * np.uint8(2) + is_target, "modelid\ttestid\ttargettype\tsubset\n"
     write_grid(directory / challenge.KEY, list(models), tests, kinds, endings, separator="\t", header=header)
-
-
-def _write_lines(path: Path, lines: Sequence[str]) -> None:
-    with open_output(path) as stream:
-        stream.write("".join(f"{line}\n" for line in lines).encode())
 
 
 def write_stand_in(

@@ -7,21 +7,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from speakerbox.corpora.sre_discs import (
-    CATALOGUE,
-    CHANNELS,
-    GENDERS,
-    Disc,
-    Row,
-    Side,
-    read_sphere_header,
-    read_table,
-    stem,
-)
+from speakerbox.corpora.sre_discs import CATALOGUE, CHANNELS, Disc, Row, Side, read_sphere_header, read_table, stem
 from speakerbox.corpora.sre_training import IS_TARGET, YES_NO, read_speaker_list, training_sides
 from speakerbox.errors import InputError
-from speakerbox.io.streams import open_output
-from speakerbox.io.text import write_rows
+from speakerbox.io.speakers import GENDERS
+from speakerbox.io.text import write_lines, write_rows
 
 log = logging.getLogger(__name__)
 
@@ -120,8 +110,7 @@ def write_data(folder: Path, training: Mapping[str, list[Side] | None], evaluati
         lines.append(
             f"| {corpus} | missing, left out | |" if sides is None else f"| {corpus} | {len(sides)} | {known} |"
         )
-    with open_output(folder / "corpora.md") as stream:
-        stream.write("".join(f"{line}\n" for line in lines).encode())
+    write_lines(folder / "corpora.md", lines)
 
 
 def _write_data_folder(folder: Path, sides: list[Side]) -> None:

@@ -25,7 +25,6 @@ CATALOGUE = {
     "sre08": ("LDC2011S05", "LDC2011S08"),
     "sre10": ("LDC2017S06",),
 }
-GENDERS = {"f": "f", "female": "f", "m": "m", "male": "m"}
 CHANNELS = {"a": 0, "b": 1}
 
 

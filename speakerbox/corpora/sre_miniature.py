@@ -11,6 +11,7 @@ import soundfile
 
 from speakerbox.corpora.sre_voices import RATE, Voice
 from speakerbox.errors import InputError
+from speakerbox.io.text import write_lines
 
 LEAST_VOICES = 20
 MARKER = "MINIATURE"
@@ -66,7 +67,7 @@ class _Discs:
     def write(self, name: str, lines: Iterable[str]) -> None:
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        write_lines(path, lines)
 
     def record(self, name: str, takes: Sequence[Take]) -> None:
         """Write one channel for each take, over faint line noise."""

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from speakerbox.corpora.sre_discs import CHANNELS, GENDERS, Disc, Side, read_sphere_header, read_table, stem
+from speakerbox.corpora.sre_discs import CHANNELS, Disc, Side, read_sphere_header, read_table, stem
 from speakerbox.errors import InputError
+from speakerbox.io.speakers import GENDERS
 
 log = logging.getLogger(__name__)
 

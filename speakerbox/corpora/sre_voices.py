@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speakerbox.corpora.sre_discs import GENDERS
-from speakerbox.errors import InputError
 from speakerbox.io.audio import resample
 from speakerbox.io.datadir import Utterance, clips, read_utterances
+from speakerbox.io.speakers import read_genders
 from speakerbox.io.text import read_map
 from speakerbox.progress import progress
 
@@ -48,13 +47,10 @@ def recorded_voices(folders: Sequence[str], calls: int) -> list[Voice]:
     """Each speaker's utterances, dealt into at most this many calls. Speakers with too few are left out."""
     speakers: dict[tuple[str, str], list[Utterance]] = {}
     for folder in folders:
-        utt2spk = read_map(Path(folder, "utt2spk"))
-        spk2gender = read_map(Path(folder, "spk2gender"), ("speaker", "gender"))
-        for utterance in read_utterances(folder):
-            speaker = utt2spk.get(utterance.key, "")
-            if (gender := GENDERS.get(spk2gender.get(speaker, "").lower())) is None:
-                raise InputError(f"{folder}: utt2spk and spk2gender give '{utterance.key}' no gender, m or f")
-            speakers.setdefault((speaker, gender), []).append(utterance)
+        utt2spk, utterances = read_map(Path(folder, "utt2spk")), read_utterances(folder)
+        genders = read_genders(folder, [utterance.key for utterance in utterances])
+        for utterance, gender in zip(utterances, genders, strict=True):
+            speakers.setdefault((utt2spk[utterance.key], gender), []).append(utterance)
     voices: list[Voice] = []
     for (_, gender), utterances in progress(speakers.items(), "speakers", len(speakers)):
         if len(utterances) >= FEWEST_CALLS:

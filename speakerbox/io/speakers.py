@@ -1,4 +1,4 @@
-"""Speaker labels and durations for a set of vectors."""
+"""Speaker labels, genders and durations for a set of vectors or utterances."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,6 +7,8 @@ import numpy as np
 
 from speakerbox.errors import InputError, some
 from speakerbox.io.text import read_durations, read_map
+
+GENDERS = {"f": "f", "female": "f", "m": "m", "male": "m"}
 
 
 def read_speakers(utt2spk: str, ids: Sequence[str]) -> np.ndarray:
@@ -28,6 +30,17 @@ def read_known_speakers(utt2spk: str, ids: Sequence[str]) -> np.ndarray:
 def read_seconds(utt2dur: str, ids: Sequence[str]) -> np.ndarray:
     """The duration of each id."""
     return np.array(_look_up(read_durations(utt2dur), ids, f"{utt2dur}: no duration"))
+
+
+def read_genders(folder: str, ids: Sequence[str]) -> list[str]:
+    """The gender, f or m, of each utterance of a Kaldi data folder."""
+    utt2spk, spk2gender = read_map(f"{folder}/utt2spk"), read_map(f"{folder}/spk2gender", ("speaker", "gender"))
+    genders = [GENDERS.get(spk2gender.get(utt2spk.get(key, ""), "").lower(), "") for key in ids]
+    if unknown := [key for key, gender in zip(ids, genders, strict=True) if not gender]:
+        raise InputError(
+            f"{folder}: utt2spk and spk2gender give no gender, m or f, to {len(unknown)} utterances: {some(unknown)}"
+        )
+    return genders
 
 
 def _look_up(table: Mapping[str, Any], ids: Sequence[str], complaint: str) -> list[Any]:

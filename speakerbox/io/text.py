@@ -118,8 +118,12 @@ def parse_number(text: str, where: str) -> float:
     return value
 
 
+def write_lines(name: Name, lines: Iterable[str]) -> None:
+    with open_output(name) as stream:
+        for line in lines:
+            stream.write(f"{line}\n".encode())
+
+
 def write_rows(name: Name, rows: Iterable[Iterable[object]]) -> None:
     """Write each row as one line of blank-separated fields."""
-    with open_output(name) as stream:
-        for row in rows:
-            stream.write((" ".join(map(str, row)) + "\n").encode())
+    write_lines(name, (" ".join(map(str, row)) for row in rows))
