@@ -21,6 +21,7 @@ from speakerbox.frontend.vad import Phone, require_speech
 from speakerbox.io.datadir import Utterance
 from speakerbox.io.htk import read_htk_matrix
 from speakerbox.io.labels import SpeechLabels, ctm_lines
+from speakerbox.io.posteriors import read_tandem
 from speakerbox.io.sphinx import read_phone_model
 from speakerbox.io.tables import table_writer
 
@@ -214,7 +215,7 @@ def test_step_with_given_labels_and_posteriors(run, here):
     data = data_folder(here / "data", {"a": voice(), "b": voice(seed=1), "mute": np.zeros(9000, np.int16)})
     Path("p.ctm").write_text("a 1 0 0.5 pau\na 1 0.5 0.3 e\nb 1 1 0.5 o\n")
     posteriors = {"a": posteriors_of(148), "b": posteriors_of(150)}  # b's recogniser has an extra frame at each end
-    write_table("p.ark", posteriors)
+    write_table("p.ark", posteriors | {"mute": np.zeros((0, 8)), "of-another-set": posteriors_of(500)})
     options = ["--labels=p.ctm", "--posteriors=p.ark", "--tandem", "--tandem-dim=4", "--write-posteriors", "--norm=cmn"]
     failed = make_features(*options, data, "exp")
     assert failed.returncode and "mute: " in failed.stderr and not Path("exp/feats.scp").exists()
@@ -225,6 +226,8 @@ def test_step_with_given_labels_and_posteriors(run, here):
     assert {key: x.shape for key, x in feats.items()} == {"a": (30, 40), "b": (48, 40)}
     np.testing.assert_array_equal(kept["a"], posteriors["a"][50:80])
     np.testing.assert_array_equal(kept["b"], posteriors["b"][101:149])
+    own = np.log(np.vstack(list(posteriors.values())))  # evaluation audio must not reach the PCA
+    np.testing.assert_allclose(read_tandem("exp/tandem.h5").mean, own.mean(axis=0), atol=1e-4)
     run("tandem-apply", "exp/tandem.h5", "exp/posteriors.scp", "tandem.ark")
     np.testing.assert_array_equal(feats["b"][:, 36:], table("tandem.ark")["b"])
 

@@ -61,7 +61,7 @@ fi
 if $tandem && [[ -z $tandem_pca ]]; then
   tandem_pca=$dir/tandem.h5
   launch --once --jobs "$nj" "$dir/log/tandem_stats" \
-    speakerbox tandem-acc-stats --job="$JOB/$nj" "$posteriors" "$dir/tandem.$JOB.h5"
+    speakerbox tandem-acc-stats --job="$JOB/$nj" --data="$data" --skip-bad="$skip_bad" "$posteriors" "$dir/tandem.$JOB.h5"
   launch --once "$dir/log/tandem_train" speakerbox tandem-train --dim="$tandem_dim" "$dir/tandem.$JOB.h5" "$tandem_pca"
 fi
 
