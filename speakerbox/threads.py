@@ -69,3 +69,14 @@ def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """range(count) in runs of `size`. The cuts do not depend on the number of threads, so rounding does not either."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def for_each_span(function: Callable[[slice], None], count: int, size: int) -> None:
+    """Call `function` on each of the `spans`, on all threads where there is work enough to pay for them."""
+    parts = spans(count, size)
+    list(thread_map(function, parts) if len(parts) > 3 else map(function, parts))

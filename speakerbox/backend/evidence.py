@@ -9,9 +9,9 @@ import numpy as np
 
 from speakerbox.backend.agglomerative import join_pairs
 from speakerbox.backend.graph import Points, distinct_points
-from speakerbox.backend.similarity import Similarity, cosine_similarity, spans
+from speakerbox.backend.similarity import TILE, Similarity, best_matches, cosine_similarity
 from speakerbox.backend.transform import Transform, estimate_centring, principal_axes, scatter
-from speakerbox.threads import thread_map
+from speakerbox.threads import spans
 
 log = logging.getLogger(__name__)
 
@@ -21,17 +21,8 @@ LINKS = 32  # of one vector, which keeps memory linear however large a cluster i
 
 def _nearest(s: Similarity, rows: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The best column and its similarity for each of `rows`, whose factors u are replaced by `queries`."""
-
-    def search(part: slice) -> tuple[np.ndarray, np.ndarray]:
-        scores = queries[part] @ s.u.T
-        scores += s.q
-        at = np.arange(len(scores))
-        scores[at, rows[part]] = -np.inf
-        best = scores.argmax(axis=1)
-        return best, scores[at, best] + s.q[rows[part]]
-
-    columns, values = zip(*thread_map(search, spans(len(rows), 128)), strict=True)
-    return np.concatenate(columns), np.concatenate(values)
+    columns, values = best_matches(queries, s.u, s.q, 128, barred=rows)
+    return columns, values + s.q[rows]
 
 
 @dataclass(frozen=True)
@@ -117,7 +108,7 @@ def cut_chance_links(points: Points, labels: np.ndarray) -> np.ndarray:
         return np.arange(len(s))
     threshold, links = np.quantile(real, lonely), []
     for members in np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]):
-        for part in spans(len(members)):
+        for part in spans(len(members), TILE):
             block = s.block(members[part], members)
             if len(members) > LINKS:
                 block[block < np.partition(block, -LINKS, axis=1)[:, -LINKS, None]] = -np.inf

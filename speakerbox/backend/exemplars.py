@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from speakerbox.backend.intrinsics import lowest_bit
 from speakerbox.backend.neighbours import Neighbours
-from speakerbox.backend.similarity import AnySimilarity, Similarity, for_each_span, spans
+from speakerbox.backend.similarity import TILE, AnySimilarity, Similarity
+from speakerbox.intrinsics import trailing_zeros
 from speakerbox.jit import kernel
+from speakerbox.threads import for_each_span, spans
 
 
 class Assignment:
@@ -33,7 +34,7 @@ class Assignment:
     def _compare(self, points: np.ndarray, exemplars: np.ndarray) -> None:
         def compare(span: slice) -> None:
             rows = points[span]
-            for columns in (exemplars[part] for part in spans(len(exemplars))):
+            for columns in (exemplars[part] for part in spans(len(exemplars), TILE)):
                 block = self.s.block(rows, columns)
                 best = block.argmax(1)
                 value = block[np.arange(len(rows)), best]
@@ -41,7 +42,7 @@ class Assignment:
                 self.exemplar[rows[better]], self.value[rows[better]] = columns[best[better]], value[better]
 
         if len(exemplars):
-            for_each_span(compare, len(points))
+            for_each_span(compare, len(points), TILE)
 
     def refine(self) -> None:
         """Make each cluster's exemplar the member that suits the others best, and assign again."""
@@ -80,7 +81,7 @@ def _first_listed(
         flags = np.uint64(1) << np.uint64(head.shape[1])
         for p in range(head.shape[1]):  # cheaper than a branch that the processor cannot foresee
             flags |= np.uint64(is_exemplar[np.uint32(head[i, p])]) << np.uint64(p)
-        for p in range(lowest_bit(flags), index.shape[1]):
+        for p in range(trailing_zeros(flags), index.shape[1]):
             k = head[i, p] if p < head.shape[1] else index[i, p]
             if is_exemplar[np.uint32(k)]:
                 if k != exemplar[i]:

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from speakerbox.backend.neighbours import NeighbourPart, Neighbours, find_neighbours, merge_parts
-from speakerbox.backend.similarity import AnySimilarity, Similarity, extremes, spans
+from speakerbox.backend.similarity import AnySimilarity, Similarity, extremes
 from speakerbox.backend.twins import first_twins
 from speakerbox.errors import InputError
-from speakerbox.threads import thread_map
+from speakerbox.threads import spans, thread_map
 
 EXACT_QUANTILES = 5000  # up to this many points, a quantile is that of all pairs
 SAMPLE_GROUP = 256  # above, it is that of the pairs within at most this many random groups of this size

@@ -1,31 +1,23 @@
 """K-means by Euclidean distance or by inner product, and a GMM whose components share one covariance."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from speakerbox.backend.similarity import best_matches
+from speakerbox.backend.speaker_stats import speaker_sums
 from speakerbox.backend.transform import length_normalise, principal_axes, scatter
 from speakerbox.errors import InputError
 from speakerbox.progress import progress
-from speakerbox.threads import thread_map
-
-log = logging.getLogger(__name__)
+from speakerbox.threads import spans, thread_map
 
 Metric = Literal["euclidean", "inner-product"]
 
 ROWS = 1024  # vectors scored against all centres at a time
 CANDIDATES = 128  # seeds drawn for one pass over the vectors
 SETTLED = 1e-3  # k-means stops once fewer than this share of the vectors move
-
-
-def class_sums(x: np.ndarray, labels: np.ndarray, classes: int, dtype: type) -> np.ndarray:
-    """The sum of each class's rows."""
-    from scipy.sparse import csr_array
-
-    return csr_array((np.ones(len(x), dtype), (labels, np.arange(len(x)))), shape=(classes, len(x))) @ x
 
 
 def kmeans(x: np.ndarray, classes: int, metric: Metric = "euclidean", max_iter: int = 10, seed: int = 0) -> np.ndarray:
@@ -40,10 +32,9 @@ def kmeans(x: np.ndarray, classes: int, metric: Metric = "euclidean", max_iter: 
     x = x.astype(np.float32, copy=False)
     labels = _seed(x if metric == "euclidean" else length_normalise(x), classes, np.random.default_rng(seed))
     for _ in progress(range(max_iter), "K-means"):
-        counts = np.bincount(labels).astype(np.float32)
-        sums = class_sums(x, labels, len(counts), np.float32)
+        counts, sums = speaker_sums(x, labels)
         centres = sums / counts[:, None] if metric == "euclidean" else length_normalise(sums)
-        previous, labels = labels, _nearest(x, centres)[0]
+        previous, labels = labels, _nearest(x, centres.astype(np.float32))[0]
         moved = np.mean(labels != previous)
         labels = np.unique(labels, return_inverse=True)[1]
         if moved < SETTLED:
@@ -53,16 +44,7 @@ def kmeans(x: np.ndarray, classes: int, metric: Metric = "euclidean", max_iter: 
 
 def _nearest(x: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest centre c, and x . c - |c|^2 / 2 for it."""
-    offsets = np.vecdot(centres, centres) / 2
-
-    def block(start: int) -> tuple[np.ndarray, np.ndarray]:
-        scores = x[start : start + ROWS] @ centres.T
-        scores -= offsets
-        best = scores.argmax(axis=1)
-        return best, scores[np.arange(len(best)), best]
-
-    labels, scores = zip(*thread_map(block, range(0, len(x), ROWS)), strict=True)
-    return np.concatenate(labels), np.concatenate(scores)
+    return best_matches(x, centres, -np.vecdot(centres, centres) / 2, ROWS)
 
 
 def _seed(x: np.ndarray, classes: int, rng: np.random.Generator) -> np.ndarray:
@@ -104,8 +86,7 @@ class SharedGmm:
         slopes = (whitened @ (axes / np.sqrt(variances)).T).astype(np.float32)
         offsets = (np.log(self.weights) - np.vecdot(whitened, whitened) / 2).astype(np.float32)
 
-        def block(start: int) -> tuple[slice, np.ndarray]:
-            rows = slice(start, start + ROWS)
+        def block(rows: slice) -> tuple[slice, np.ndarray]:
             p = x[rows] @ slopes.T
             p += offsets
             p -= p.max(axis=1, keepdims=True)
@@ -113,7 +94,7 @@ class SharedGmm:
             p /= p.sum(axis=1, keepdims=True)
             return rows, p
 
-        return thread_map(block, range(0, len(x), ROWS))
+        return thread_map(block, spans(len(x), ROWS))
 
     def statistics(self, x: np.ndarray, measured: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The soft counts (K,) of the rows of x, and the soft sums (K, D') of the same rows of `measured`."""
@@ -133,7 +114,7 @@ def train_shared_gmm(x: np.ndarray, labels: np.ndarray, iterations: int) -> Shar
         means = sums[used] / counts[used, None]
         return SharedGmm(counts[used] / len(x), means, (total - means.T @ sums[used]) / len(x))
 
-    gmm = maximise(np.bincount(labels), class_sums(x, labels, labels.max() + 1, np.float64))
+    gmm = maximise(*speaker_sums(x, labels))
     for _ in progress(range(iterations), "GMM"):
         gmm = maximise(*gmm.statistics(x, x))
     return gmm

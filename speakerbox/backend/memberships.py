@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from speakerbox.backend.plda import Covariances
-from speakerbox.backend.similarity import spans
 from speakerbox.backend.speaker_stats import split_total
 from speakerbox.jit import kernel
-from speakerbox.threads import thread_map
+from speakerbox.threads import spans, thread_map
 
 CANDIDATES = 8  # clusters that a vector can belong to at one time
 STEP = 0.7  # all vectors move at once, and full steps would make pairs swap places for ever

@@ -21,11 +21,12 @@ from typing import Any
 
 import numpy as np
 
-from speakerbox.backend.intrinsics import prefetch
 from speakerbox.backend.neighbours import Neighbours, find_neighbours_of
-from speakerbox.backend.similarity import AnySimilarity, spans
+from speakerbox.backend.similarity import AnySimilarity
 from speakerbox.errors import InputError
+from speakerbox.intrinsics import prefetch
 from speakerbox.jit import kernel
+from speakerbox.threads import spans
 
 GROWTH = 4  # of a list that ends too soon
 ROOM = 32  # messages that a row has room for at first

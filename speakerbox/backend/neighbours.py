@@ -12,13 +12,13 @@ from threading import Lock
 
 import numpy as np
 
-from speakerbox.backend.intrinsics import lowest_bit
-from speakerbox.backend.similarity import TILE, AnySimilarity, for_each_span, spans
+from speakerbox.backend.similarity import TILE, AnySimilarity
 from speakerbox.errors import InputError, some
+from speakerbox.intrinsics import trailing_zeros
 from speakerbox.jit import kernel
 from speakerbox.jobs import Job
 from speakerbox.progress import progress
-from speakerbox.threads import thread_map
+from speakerbox.threads import for_each_span, spans, thread_map
 
 NEIGHBOURS = 128  # a matter of speed only: what a list lacks is computed when it is needed
 EMPTY = -0x7F800001 << 32  # the key of minus infinity
@@ -51,7 +51,7 @@ def find_neighbours(s: AnySimilarity, count: int = NEIGHBOURS) -> Neighbours:
 def find_neighbours_of(s: AnySimilarity, rows: np.ndarray, count: int) -> Neighbours:
     """The lists of these rows alone."""
     lists = _Lists(len(rows), count)
-    groups, q = spans(len(rows)), s.q
+    groups, q = spans(len(rows), TILE), s.q
     locks = [Lock() for _ in groups]
     width = TILE * min(TILE // len(rows[:TILE]), 8)
 
@@ -82,7 +82,7 @@ def merge_parts(s: AnySimilarity, parts: Iterable[NeighbourPart]) -> Neighbours:
                 "give neighbours-find the same input and options"
             )
         seen.append((part.job, part.jobs))
-        for span in spans(len(part.rows)):
+        for span in spans(len(part.rows), TILE):
             both = np.hstack([keys[part.rows[span]], part.keys[span]])
             keys[part.rows[span]] = np.sort(both)[:, keys.shape[1] :]
     if not seen or sorted(seen) != [(job, seen[0][1]) for job in range(1, seen[0][1] + 1)]:
@@ -103,7 +103,7 @@ def _agrees(s: AnySimilarity, part: NeighbourPart) -> bool:
 
 def _tiles(s: AnySimilarity, job: Job) -> list[tuple[int, int]]:
     """A job's share of the tiles: a compact patch, so that it touches few rows and its part stays small."""
-    side = len(spans(len(s)))
+    side = len(spans(len(s), TILE))
     patch = math.ceil(side / math.sqrt(2 * job.count))
     tiles = [(a, b) for a in range(side) for b in range(a if s.symmetric else 0, side)]
     tiles.sort(key=lambda tile: (tile[0] // patch, tile[1] // patch))
@@ -113,7 +113,7 @@ def _tiles(s: AnySimilarity, job: Job) -> list[tuple[int, int]]:
 
 def _search(s: AnySimilarity, tiles: list[tuple[int, int]], count: int) -> np.ndarray:
     lists = _Lists(len(s), min(count, len(s) - 1))
-    blocks, every, q = spans(len(s)), np.arange(len(s)), s.q
+    blocks, every, q = spans(len(s), TILE), np.arange(len(s)), s.q
     locks = [Lock() for _ in blocks]
 
     def visit(tile: tuple[int, int]) -> None:
@@ -150,7 +150,7 @@ class _Lists:
             keys[np.arange(keys.shape[1]) >= self.filled[rows, None]] = EMPTY
             keys.partition(keys.shape[1] - self.count - 1)
 
-        for_each_span(select, len(self.keys))
+        for_each_span(select, len(self.keys), TILE)
         return self.keys[:, self.keys.shape[1] - self.count :]
 
 
@@ -163,7 +163,7 @@ def _sorted(keys: np.ndarray) -> Neighbours:
         high = (descending >> 32).astype(np.int32)
         bits[rows] = high ^ ((high >> 31) & 0x7FFFFFFF)
 
-    for_each_span(unpack, len(keys))
+    for_each_span(unpack, len(keys), TILE)
     return Neighbours(index, bits.view(np.float32))
 
 
@@ -239,7 +239,7 @@ def _offer(
             for w in range(8):
                 mask |= (words[8 * group + w] * GATHER_BYTES) >> np.uint64(56) << np.uint64(8 * w)
             while mask:
-                j = 64 * group + lowest_bit(mask)
+                j = 64 * group + trailing_zeros(mask)
                 mask &= mask - np.uint64(1)
                 s = row[j] + (q_row + q_column[j])
                 keys[i, filled[i]] = _key(s, first_column + j)  # it stays only if it is counted

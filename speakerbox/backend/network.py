@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from speakerbox.backend.logistic import equal_size_batches
-from speakerbox.backend.scoring import ALL, chunks
+from speakerbox.backend.scoring import ALL
 from speakerbox.errors import InputError
 from speakerbox.progress import progress
-from speakerbox.threads import thread_map
+from speakerbox.threads import spans, thread_map
 
 SPEAKERS = 48  # trained together, on one thread
 IMPOSTORS = 256  # in each step
@@ -62,7 +62,7 @@ class NetworkScorer:
 
     def pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         n, scores = self.networks, np.empty(len(rows))
-        for part in chunks(len(rows), 64):
+        for part in spans(len(rows), 64):
             m, x = rows[part], self.x[columns[part], None].astype(np.float64)
             hidden = np.tanh(np.vecdot(n.hidden_weights[m], x) + n.hidden_offsets[m])
             scores[part] = np.vecdot(n.weights[m], hidden) + n.offsets[m]

@@ -44,10 +44,13 @@ def isotropic(covariance: np.ndarray) -> np.ndarray:
     return np.trace(covariance) / len(covariance) * np.eye(len(covariance))
 
 
-def pair_factors(z: np.ndarray, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """u and q such that Eq. 4, the score of projected vectors i and j, is u_i . u_j + q_i + q_j."""
-    cross, own = psi / (1 + 2 * psi), psi / (1 + psi)
-    constant = np.sum(np.log1p(psi) - np.log1p(2 * psi) / 2)
+def pair_factors(z: np.ndarray, psi: np.ndarray, n1: int = 1, n2: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """u and q such that Eq. 4, the score of projected vectors i and j, is u_i . u_j + q_i + q_j.
+
+    For Eq. 9, each row of z is a sum of n1 vectors, and the other side's factors come from sums of n2.
+    """
+    cross, own = psi / (1 + (n1 + n2) * psi), psi / (1 + n1 * psi)
+    constant = np.sum(np.log1p(n1 * psi) - np.log1p((n1 + n2) * psi) / 2)
     q = np.einsum("id,id,d->i", z, z, (cross - own).astype(z.dtype)) + constant
     return z * np.sqrt(cross).astype(z.dtype), (q / 2).astype(z.dtype)
 

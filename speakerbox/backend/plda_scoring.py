@@ -13,19 +13,19 @@ from typing import Literal
 
 import numpy as np
 
-from speakerbox.backend.plda import Plda
+from speakerbox.backend.plda import Plda, pair_factors
 from speakerbox.backend.scoring import (
     ALL,
     FactorScorer,
     Groups,
     Scorer,
-    chunks,
     group_means,
     group_sizes,
     map_rows,
     worth_compiling,
 )
 from speakerbox.errors import InputError
+from speakerbox.threads import spans
 
 Mode = Literal["joint", "vector-mean", "score-mean"]
 KaldiNorm = Literal["model", "simple", "none"]
@@ -71,16 +71,17 @@ def plda_scorer(
     if len(np.unique(n1)) != 1 or len(np.unique(n2)) != 1:
         return JointScorer(psi, s1, n1, _likelihood(psi, n1, s1), s2, n2, _likelihood(psi, n2, s2))
 
-    total = n1[0] + n2[0]
+    def factor(s: np.ndarray, own: int, other: int) -> tuple[np.ndarray, np.ndarray]:
+        """One side's share of the score, overwriting s."""
 
-    def factor(s: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One side's share of the score, overwriting s. Half of the constant in L(n1 + n2) goes to each side."""
-        offset = _likelihood(psi, np.full_like(n, total), s) - _likelihood(psi, n, s) + np.log1p(total * psi).sum() / 4
-        s *= np.sqrt(psi / (1 + total * psi)).astype(s.dtype)
-        return s, offset
+        def part(i: slice) -> np.ndarray:
+            s[i], offset = pair_factors(s[i].astype(np.float64), psi, own, other)
+            return offset
 
-    u, a = factor(s1, n1)
-    v, b = (u, a) if same else factor(s2, n2)
+        return s, map_rows(part, np.empty(len(s)))
+
+    u, a = factor(s1, n1[0], n2[0])
+    v, b = (u, a) if same else factor(s2, n2[0], n1[0])
     if mode == "score-mean":  # the score is linear in each side's factors
         u, a = group_means(u, enroll_groups), group_means(a, enroll_groups)
         v, b = group_means(v, test_groups), group_means(b, test_groups)
@@ -150,7 +151,7 @@ class JointScorer:
 
             add_weighted_squares(self.s1, self.s2, rows, columns, weights, which, scores)
         else:
-            for part in chunks(len(rows), 256):
+            for part in spans(len(rows), 256):
                 s = np.add(self.s1[rows[part]], self.s2[columns[part]], dtype=np.float64)
                 scores[part] += np.vecdot(s * s, weights[which[part]])
         return scores

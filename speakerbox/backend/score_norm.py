@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from speakerbox.backend.scoring import ALL, FactorScorer, Groups, Scorer, chunks
+from speakerbox.backend.scoring import ALL, FactorScorer, Groups, Scorer
 from speakerbox.errors import InputError
 from speakerbox.progress import progress
-from speakerbox.threads import thread_map
+from speakerbox.threads import spans, thread_map
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ def cohort_statistics(
 
     def work(rows: slice) -> np.ndarray:
         scores = np.empty((len(twins[rows]), len(cohort)), np.float32)
-        for columns in chunks(len(cohort), 1024):
+        for columns in spans(len(cohort), 1024):
             scores[:, columns] = scorer.matrix(rows, columns)
         for row, own in zip(scores, twins[rows], strict=True):
             if own:
@@ -81,7 +81,7 @@ def cohort_statistics(
         mean = best.sum(axis=1, where=usable) / count
         return np.array([mean, np.sqrt(np.square(best - mean[:, None]).sum(axis=1, where=usable) / count)])
 
-    parts = chunks(len(twins), min(512, max(128, CELLS // len(cohort))))
+    parts = spans(len(twins), min(512, max(128, CELLS // len(cohort))))
     mean, deviation = np.hstack(list(progress(thread_map(work, parts), "cohort", len(parts))))
     if flat := np.count_nonzero(deviation <= 1e-6 * np.maximum(np.abs(mean), 1)):
         raise InputError(

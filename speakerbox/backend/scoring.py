@@ -8,13 +8,15 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
 
-from speakerbox.backend.transform import BLOCK, Transform, length_normalise
+from speakerbox.backend.speaker_stats import groups_by_size
+from speakerbox.backend.transform import Transform, length_normalise
 from speakerbox.errors import InputError
-from speakerbox.threads import thread_map
+from speakerbox.threads import for_each_span, spans
 
 Groups = Sequence[Sequence[int]] | None
 """The rows that make up each enrolment or test; None means one row each."""
@@ -61,7 +63,7 @@ class FactorScorer:
 
             add_dots(self.u, self.v, rows, columns, scores)
         else:
-            for part in chunks(len(rows), 256):
+            for part in spans(len(rows), 256):
                 scores[part] += np.einsum("kd,kd->k", self.u[rows[part]], self.v[columns[part]], dtype=np.float64)
         return scores
 
@@ -71,18 +73,13 @@ def worth_compiling(operations: int) -> bool:
     return operations > 300_000_000 or "numba" in sys.modules
 
 
-def chunks(count: int, size: int = BLOCK) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, count, size)]
-
-
 def map_rows(function: Callable[[slice], np.ndarray], out: np.ndarray) -> np.ndarray:
     """Set out[part] = function(part) a few rows at a time, so that a large set needs no temporary copy."""
 
     def fill(part: slice) -> None:
         out[part] = function(part)
 
-    parts = chunks(len(out), 1024)
-    list(thread_map(fill, parts) if len(out) > BLOCK else map(fill, parts))
+    for_each_span(fill, len(out), 1024)
     return out
 
 
@@ -90,12 +87,10 @@ def group_means(x: np.ndarray, groups: Groups) -> np.ndarray:
     """The mean row of each group."""
     if groups is None:
         return x
-    sizes = group_sizes(x, groups)
+    sizes, members = group_sizes(x, groups), np.fromiter(chain.from_iterable(groups), np.intp)
     means = np.empty((len(groups), *x.shape[1:]), np.result_type(x, np.float32))
-    for size in np.unique(sizes):
-        same = np.flatnonzero(sizes == size)
-        for part in chunks(len(same), BLOCK // size + 1):
-            means[same[part]] = x[np.array([groups[g] for g in same[part]])].mean(axis=1, dtype=np.float64)
+    for part, rows in groups_by_size(members, sizes):
+        means[part] = x[rows].mean(axis=1, dtype=np.float64)
     return means
 
 

@@ -5,7 +5,6 @@ Speaker Verification". Cosine and one-to-one PLDA scores both have the form u_i 
 being affine, keep it.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,7 +12,7 @@ import numpy as np
 
 from speakerbox.backend.transform import length_normalise, scatter
 from speakerbox.errors import InputError
-from speakerbox.threads import thread_map
+from speakerbox.threads import for_each_span, spans, thread_map
 
 # Pairs are visited in square tiles. The side is fixed, so rounding does not depend on the number of jobs or threads.
 TILE = 1024
@@ -85,16 +84,6 @@ class DenseSimilarity:
 AnySimilarity = Similarity | DenseSimilarity
 
 
-def spans(count: int, size: int = TILE) -> list[slice]:
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
-
-
-def for_each_span(function: Callable[[slice], None], count: int, size: int = TILE) -> None:
-    """Call `function` on each span of rows, on all threads where there is work enough to pay for them."""
-    parts = spans(count, size)
-    list(thread_map(function, parts) if len(parts) > 3 else map(function, parts))
-
-
 def cosine_similarity(x: np.ndarray) -> Similarity:
     """Eq. 1. A zero vector has similarity 0 to every other."""
     u = np.empty(x.shape, np.float32)
@@ -104,6 +93,24 @@ def cosine_similarity(x: np.ndarray) -> Similarity:
 
     for_each_span(normalise, len(x), 256)
     return Similarity(u, np.zeros(len(x), np.float32))
+
+
+def best_matches(
+    queries: np.ndarray, keys: np.ndarray, offsets: np.ndarray, at_once: int, barred: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each query i, the j != barred[i] with the greatest queries[i] . keys[j] + offsets[j], and that sum."""
+
+    def search(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        scores = queries[rows] @ keys.T
+        scores += offsets
+        each = np.arange(len(scores))
+        if barred is not None:
+            scores[each, barred[rows]] = -np.inf
+        best = scores.argmax(axis=1)
+        return best, scores[each, best]
+
+    columns, values = zip(*thread_map(search, spans(len(queries), at_once)), strict=True)
+    return np.concatenate(columns), np.concatenate(values)
 
 
 def extremes(s: Similarity) -> tuple[float, float]:
@@ -124,7 +131,7 @@ def extremes(s: Similarity) -> tuple[float, float]:
             low, high = min(low, tile.min()), max(high, tile.max())
         return low, high
 
-    lows, highs = zip(*thread_map(strip, spans(len(s))), strict=True)
+    lows, highs = zip(*thread_map(strip, spans(len(s), TILE)), strict=True)
     return float(min(lows)), float(max(highs))
 
 

@@ -1,5 +1,6 @@
 """All that PLDA training needs to know of a labelled set."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from speakerbox.backend.plda import Covariances, isotropic
 from speakerbox.backend.transform import BLOCK, scatter
+from speakerbox.threads import spans
 
 # This share of the mean variance is added in every direction, as if the vectors carried faint noise. It keeps the
 # within-speaker covariance invertible whatever the data's rank, and EM still climbs one fixed objective.
@@ -52,15 +54,24 @@ def number_speakers(labels: np.ndarray) -> np.ndarray:
     return np.argsort(np.argsort(first))[index]
 
 
+def groups_by_size(members: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Batches of equally large groups, which sum as one array: their numbers (G,) and their members (G, size).
+
+    `members` lists those of group 0, then those of group 1, and so on. Empty groups are left out.
+    """
+    starts = np.cumsum(sizes) - sizes
+    for size in np.unique(sizes[sizes > 0]):
+        same = np.flatnonzero(sizes == size)
+        for part in spans(len(same), BLOCK // size + 1):
+            yield same[part], members[starts[same[part], None] + np.arange(size)]
+
+
 def speaker_sums(x: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Counts and sums of the rows of x for labels 0 to K-1."""
     counts = np.bincount(labels)
-    order, starts = np.argsort(labels, kind="stable"), np.cumsum(counts) - counts
     sums = np.zeros((len(counts), x.shape[1]))
-    for count in np.unique(counts[counts > 0]):  # speakers of one size sum as one array
-        same, step = np.flatnonzero(counts == count), BLOCK // count + 1
-        for part in np.split(same, range(step, len(same), step)):
-            sums[part] = x[order[starts[part, None] + np.arange(count)]].sum(axis=1, dtype=np.float64)
+    for part, rows in groups_by_size(np.argsort(labels, kind="stable"), counts):
+        sums[part] = x[rows].sum(axis=1, dtype=np.float64)
     return counts, sums
 
 

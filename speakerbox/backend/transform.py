@@ -78,9 +78,12 @@ def principal_axes(covariance: np.ndarray, floor: float = DEAD) -> tuple[np.ndar
     """Eigenvalues, descending, and eigenvectors as columns, without the directions that have no variance."""
     values, vectors = np.linalg.eigh(covariance)
     alive = values > max(values[-1], 0) * floor
-    values, vectors = values[alive][::-1], vectors[:, alive][:, ::-1]
-    # LAPACK's choice of sign varies between builds.
-    return values, vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
+    return values[alive][::-1], fix_signs(vectors[:, alive][:, ::-1])
+
+
+def fix_signs(axes: np.ndarray) -> np.ndarray:
+    """Make each column's largest entry positive, as LAPACK's choice of sign varies between builds."""
+    return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
 
 
 def check_vectors(x: np.ndarray) -> np.ndarray:

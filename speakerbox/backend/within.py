@@ -9,9 +9,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from speakerbox.backend.kmeans import class_sums, kmeans, train_shared_gmm
+from speakerbox.backend.kmeans import kmeans, train_shared_gmm
 from speakerbox.backend.logistic import train_logistic
-from speakerbox.backend.transform import BLOCK, DEAD, Transform, estimate_whitening, length_normalise, scatter
+from speakerbox.backend.similarity import cosine_similarity
+from speakerbox.backend.speaker_stats import speaker_sums
+from speakerbox.backend.transform import (
+    BLOCK,
+    DEAD,
+    Transform,
+    estimate_whitening,
+    fix_signs,
+    length_normalise,
+    scatter,
+)
 from speakerbox.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -33,9 +43,8 @@ class Within:
 
 def within_from_labels(x: np.ndarray, labels: np.ndarray) -> Within:
     """The pooled covariance about each class's mean. Classes of one vector add nothing."""
-    _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
     centred = _centre(x)
-    return _pool(centred, counts, class_sums(centred, labels, len(counts), np.float64))
+    return _pool(centred, *speaker_sums(centred, np.unique(labels, return_inverse=True)[1]))
 
 
 def within_from_gmm(x: np.ndarray, search: np.ndarray, classes: int, iterations: int = 3, seed: int = 0) -> Within:
@@ -57,8 +66,7 @@ def within_from_neighbours(x: np.ndarray, neighbours: np.ndarray) -> Within:
 
 def cosine_neighbours(search: np.ndarray, count: int) -> np.ndarray:
     """For each vector, the `count` others with the highest cosine."""
-    from speakerbox.backend.neighbours import find_neighbours
-    from speakerbox.backend.similarity import cosine_similarity
+    from speakerbox.backend.neighbours import find_neighbours  # loads numba
 
     _check_count(count, len(search))
     return find_neighbours(cosine_similarity(search), count).index
@@ -105,8 +113,7 @@ def estimate_lda(x: np.ndarray, within: Within, dim: int | None = None, smoothin
             *(len(x), x.shape[1], len(shares), floored),
         )
     matrix = (white @ axes / np.sqrt(np.maximum(shares, seen[0])))[:, :dim]
-    # LAPACK's choice of sign varies between builds.
-    return Transform(whitening.mean, matrix * np.sign(matrix[np.abs(matrix).argmax(axis=0), range(matrix.shape[1])]))
+    return Transform(whitening.mean, fix_signs(matrix))
 
 
 def estimate_wccn(x: np.ndarray, within: Within, smoothing: float = 0.0) -> Transform:
