@@ -232,3 +232,12 @@ def test_options_that_would_do_nothing_are_refused(run, files):
 def test_trials_all_pairs(run):
     key = run("trials-all-pairs", "-", "-", input="c 1\na 2\nb 1\n").stdout
     assert key == "c a nontarget\nc b target\na b nontarget\n"
+
+
+@pytest.mark.parametrize("groups", [None, [[0], [1, 2], [3]]], ids=["factors", "joint"])
+def test_pairs_of_unequal_lengths_never_reach_a_kernel(groups):
+    x = np.eye(4)
+    scorer = plda_scorer(Plda(Transform(np.zeros(4), None), np.zeros(4), np.eye(4), np.ones(4)), x, x, groups)
+    for rows, columns in (([0, 1, 2], [0]), ([0], [0, 1, 2])):
+        with pytest.raises(InputError, match="for each pair"):
+            scorer.pairs(np.array(rows), np.array(columns))

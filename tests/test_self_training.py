@@ -53,12 +53,21 @@ def test_the_papers_loop_equals_a_dense_transcription():
         similarity = 0.8 * similarity + 0.2 * score  # Eq. 3
 
 
-@pytest.mark.parametrize(("preset", "jobs"), [("paper", 1), ("default", 2)])
-def test_the_shell_chain_gives_the_same_model(run, tmp_path, preset, jobs):
+@pytest.mark.parametrize(
+    ("preset", "jobs", "options"),
+    [
+        ("paper", 1, []),
+        ("default", 2, []),
+        ("paper", 1, ["--rounds=1", "--damping=0.7", "--preference-quantile=0.9"]),
+        ("paper", 1, ["--rounds=1", "--clusterer=ahc", "--threshold=0.4"]),
+    ],
+)
+def test_the_shell_chain_gives_the_same_model(run, tmp_path, preset, jobs, options):
     dev, _ = corpus(500, 50, dim=20)
     sb.write_vectors(str(tmp_path / "x.ark"), dev.ids, dev.data)
-    subprocess.run([STEP_SCRIPT, "--preset", preset, "--nj", str(jobs), tmp_path / "x.ark", tmp_path], check=True)
-    run("plda-self-train", f"--preset={preset}", tmp_path / "x.ark", tmp_path / "one.h5")
+    options = [f"--preset={preset}", *options]
+    subprocess.run([STEP_SCRIPT, *options, "--nj", str(jobs), tmp_path / "x.ark", tmp_path], check=True)
+    run("plda-self-train", *options, tmp_path / "x.ark", tmp_path / "one.h5")
     chain, one = (sb.read_plda(str(tmp_path / name)) for name in ("final.h5", "one.h5"))
     np.testing.assert_allclose(chain.covariances(), one.covariances(), atol=1e-7)
     assert 1 < one.rank <= 20
@@ -219,3 +228,9 @@ def test_full_shrinkage_from_the_command_line_is_cosine_scoring(run, tmp_path):
 def test_em_iterations_are_refused_where_they_would_be_ignored():
     with pytest.raises(sb.InputError, match="without EM"):
         sb.self_train(corpus(100, 10)[0].data, sb.PldaOptions(iterations=5))
+
+
+@pytest.mark.parametrize("hint", [{"known": np.zeros(99, int)}, {"seconds": np.ones(101)}, {"seconds": np.zeros(100)}])
+def test_hints_that_do_not_fit_are_refused(hint):
+    with pytest.raises(sb.InputError, match=r"each of the 100 vectors|positive durations"):
+        sb.self_train(corpus(100, 10)[0].data, hints=sb.Hints(**hint))

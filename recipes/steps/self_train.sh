@@ -8,16 +8,19 @@
 
 # shellcheck source=../lib.sh
 . "$(dirname "$0")/../lib.sh"
-preset=default # default or paper.
-rounds=        # 3, or 5 for the paper preset.
-beta=          # Weight of the previous similarity, if not the preset's.
-rank=          # Most speaker directions, if not the preset's.
-clusterer=ap   # ap or ahc.
-max_iter=      # Most iterations of affinity propagation.
-num_speakers=  # About how many clusters to find.
-utt2dur=       # Durations of the vectors.
-known=         # An utt2spk file for some of the vectors.
-adapt=         # An out-of-domain model to start from.
+preset=default       # default or paper.
+rounds=              # 3, or 5 for the paper preset.
+beta=                # Weight of the previous similarity, if not the preset's.
+rank=                # Most speaker directions, if not the preset's.
+clusterer=ap         # ap or ahc.
+max_iter=            # Most iterations of affinity propagation.
+damping=             # Its weight of the old messages.
+preference_quantile= # Its preference, as a quantile of the similarities, if not the median.
+threshold=           # Where average linkage stops merging.
+num_speakers=        # About how many clusters to find.
+utt2dur=             # Durations of the vectors.
+known=               # An utt2spk file for some of the vectors.
+adapt=               # An out-of-domain model to start from.
 parse_options "$@"
 ((${#args[@]} == 2)) || usage
 vectors=${args[0]} dir=${args[1]}
@@ -44,6 +47,8 @@ for ((round = 1; ; round++)); do
   launch --once "$dir/log/cluster$round" \
     speakerbox "$clusterer-cluster" --similarity="$here/similarity.h5" "${neighbours[@]}" \
     ${max_iter:+--max-iter="$max_iter"} ${num_speakers:+--num-speakers="$num_speakers"} \
+    ${damping:+--damping="$damping"} ${threshold:+--threshold="$threshold"} \
+    ${preference_quantile:+--preference-quantile="$preference_quantile"} \
     --report="$here/clustering.json" "$vectors" "$here/utt2spk"
   launch --once "$dir/log/plda$round" \
     speakerbox plda-train --preset="$preset" --transform="$dir/transform.h5" --similarity="$here/similarity.h5" \

@@ -24,6 +24,13 @@ class Hints:
     seconds: np.ndarray | None = None  # (N,) durations
     adapt: Plda | None = None  # an out-of-domain model
 
+    def check(self, count: int) -> None:
+        for name, values in (("known", self.known), ("seconds", self.seconds)):
+            if values is not None and np.shape(values) != (count,):
+                raise InputError(f"expected {name} for each of the {count} vectors, got shape {np.shape(values)}")
+        if self.seconds is not None and not np.all(np.isfinite(self.seconds) & (self.seconds > 0)):
+            raise InputError("expected positive durations")
+
 
 def respect(labels: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Give known vectors their speaker, and the others the commonest known speaker of their cluster, if it has one."""
@@ -44,6 +51,7 @@ def train_on_clusters(
 ) -> tuple[Plda, np.ndarray]:
     """A model from the clusters `labels` found on `similarity`, and the labels that it ends up trusting."""
     hints, labels = hints or Hints(), number_speakers(labels)
+    hints.check(len(raw))
     known = np.full(len(raw), -1) if hints.known is None else hints.known
     if options.paper:
         if hints.seconds is not None:

@@ -19,6 +19,7 @@ from speakerbox.backend.scoring import (
     FactorScorer,
     Groups,
     Scorer,
+    check_pairs,
     group_means,
     group_sizes,
     map_rows,
@@ -144,6 +145,7 @@ class JointScorer:
         return scores
 
     def pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        rows, columns = check_pairs(rows, columns)
         weights, constants, which = _terms(self.psi, self.n1[rows] + self.n2[columns])
         scores = constants[which] - self.l1[rows] - self.l2[columns]
         if worth_compiling(2 * len(rows) * len(self.psi)):

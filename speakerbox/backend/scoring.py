@@ -57,6 +57,7 @@ class FactorScorer:
         return scores
 
     def pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        rows, columns = check_pairs(rows, columns)
         scores = np.add(self.a[rows], self.b[columns], dtype=np.float64)  # this also checks the indices
         if worth_compiling(len(rows) * self.u.shape[1]):
             from speakerbox.backend.scoring_kernels import add_dots
@@ -66,6 +67,14 @@ class FactorScorer:
             for part in spans(len(rows), 256):
                 scores[part] += np.einsum("kd,kd->k", self.u[rows[part]], self.v[columns[part]], dtype=np.float64)
         return scores
+
+
+def check_pairs(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two equally long arrays of numbers. Kernels would read past the end of one that numpy broadcasts."""
+    rows, columns = np.asarray(rows), np.asarray(columns)
+    if rows.ndim != 1 or rows.shape != columns.shape or not {rows.dtype.kind, columns.dtype.kind} <= {"i", "u"}:
+        raise InputError(f"expected a row number and a column number for each pair, got {rows.shape}, {columns.shape}")
+    return rows, columns
 
 
 def worth_compiling(operations: int) -> bool:
