@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
@@ -53,34 +53,46 @@ plda_options = options(
 )
 
 
-def training_options(
-    preset: str, rank: int | None, iterations: int | None, shrinkage: str | None, adapting: bool
-) -> PldaOptions:
-    from speakerbox.backend.plda_training import PldaOptions
-    from speakerbox.backend.shrinkage import Shrinkage
+class Training(NamedTuple):
+    """What `plda_options` collected."""
 
-    if shrinkage is None:
-        return PldaOptions(preset, rank, iterations)
-    try:
-        within, between = (WEIGHT(part) for part in shrinkage.split(","))
-        return PldaOptions(preset, rank, iterations, Shrinkage(within, between, prior=0.5 if adapting else 0))
-    except (ValueError, click.BadParameter):
-        raise click.BadParameter("expected two numbers from 0 to 1, as in 0.5,0.2", param_hint="--shrinkage") from None
+    preset: str
+    transform: str | None
+    rank: int | None
+    num_em_iters: int | None
+    shrinkage: str | None
+    adapt: str | None
+    known: str | None
+    utt2dur: str | None
+    write_labels: str | None
+
+    def options(self) -> PldaOptions:
+        from speakerbox.backend.plda_training import PldaOptions
+        from speakerbox.backend.shrinkage import Shrinkage
+
+        if self.shrinkage is None:
+            return PldaOptions(self.preset, self.rank, self.num_em_iters)
+        try:
+            within, between = (WEIGHT(part) for part in self.shrinkage.split(","))
+        except (ValueError, click.BadParameter):
+            message = "expected two numbers from 0 to 1, as in 0.5,0.2"
+            raise click.BadParameter(message, param_hint="--shrinkage") from None
+        shrinkage = Shrinkage(within, between, prior=0.5 if self.adapt else 0)
+        return PldaOptions(self.preset, self.rank, self.num_em_iters, shrinkage)
+
+    def hints(self, ids: list[str]) -> Hints:
+        from speakerbox.backend.cluster_training import Hints
+        from speakerbox.io.models import read_plda
+        from speakerbox.io.speakers import read_known_speakers, read_seconds
+
+        return Hints(
+            read_known_speakers(self.known, ids) if self.known else None,
+            read_seconds(self.utt2dur, ids) if self.utt2dur else None,
+            read_plda(self.adapt) if self.adapt else None,
+        )
 
 
 def load_transform(name: str | None, options: PldaOptions, raw: np.ndarray, labelled: bool = False) -> Transform:
     from speakerbox.io.models import read_transform
 
     return read_transform(name) if name else options.transform(raw, labelled)
-
-
-def load_hints(ids: list[str], known: str | None, utt2dur: str | None, adapt: str | None) -> Hints:
-    from speakerbox.backend.cluster_training import Hints
-    from speakerbox.io.models import read_plda
-    from speakerbox.io.speakers import read_known_speakers, read_seconds
-
-    return Hints(
-        read_known_speakers(known, ids) if known else None,
-        read_seconds(utt2dur, ids) if utt2dur else None,
-        read_plda(adapt) if adapt else None,
-    )

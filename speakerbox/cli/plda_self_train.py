@@ -36,27 +36,19 @@ log = logging.getLogger(__name__)
 def main(
     vectors: str,
     model_out: str,
-    preset: str,
-    transform: str | None,
-    rank: int | None,
-    num_em_iters: int | None,
-    shrinkage: str | None,
-    adapt: str | None,
-    known: str | None,
-    utt2dur: str | None,
-    write_labels: str | None,
     rounds: int | None,
     beta: float | None,
     clusterer: str,
     threshold: float | None,
-    **affinity: Any,
+    **rest: Any,
 ) -> None:
     """Learn PLDA from unlabelled vectors.
 
     Each round clusters the vectors, trains PLDA on the clusters, and updates the similarity with its scores. The log
     says what was chosen and why. Scores are not calibrated.
     """
-    given = {name for name, value in affinity.items() if value is not None}
+    training = _training.Training(*map(rest.pop, _training.Training._fields))
+    given = {name for name, value in rest.items() if value is not None}
     if given - {"num_speakers"} if clusterer == "ahc" else threshold is not None:
         raise click.UsageError("--clusterer=ahc takes --threshold and --num-speakers; the other options are for ap")
     from speakerbox.backend.affinity import affinity_propagation
@@ -66,8 +58,7 @@ def main(
     from speakerbox.io.similarity import write_clusters
     from speakerbox.io.tables import read_vectors
 
-    options = _training.training_options(preset, rank, num_em_iters, shrinkage, bool(adapt))
-    ap = _clustering.ap_options(**affinity)
+    options, ap = training.options(), _clustering.ap_options(**rest)
 
     def cluster(similarity: Similarity) -> np.ndarray:
         result = (
@@ -79,11 +70,11 @@ def main(
         return result.labels
 
     ids, raw = read_vectors(vectors)
-    hints = _training.load_hints(ids, known, utt2dur, adapt)
-    preprocessing = _training.load_transform(transform, options, raw)
+    hints = training.hints(ids)
+    preprocessing = _training.load_transform(training.transform, options, raw)
     *_, last = self_training_rounds(
         raw, options, rounds=rounds, beta=beta, cluster=cluster, transform=preprocessing, hints=hints
     )
-    if write_labels:
-        write_clusters(write_labels, ids, last.labels)
+    if training.write_labels:
+        write_clusters(training.write_labels, ids, last.labels)
     write_plda(model_out, last.model)

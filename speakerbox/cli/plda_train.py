@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from speakerbox.cli import _training
@@ -19,47 +21,34 @@ from speakerbox.cli._common import command
 @click.argument("vectors")
 @click.argument("utt2spk")
 @click.argument("model_out")
-def main(
-    vectors: str,
-    utt2spk: str,
-    model_out: str,
-    preset: str,
-    transform: str | None,
-    rank: int | None,
-    num_em_iters: int | None,
-    shrinkage: str | None,
-    adapt: str | None,
-    known: str | None,
-    utt2dur: str | None,
-    write_labels: str | None,
-    similarity: str | None,
-) -> None:
+def main(vectors: str, utt2spk: str, model_out: str, similarity: str | None, **rest: Any) -> None:
     """Train PLDA from speaker labels or clusters.
 
     The model is Gaussian, with a speaker subspace and a full residual covariance. It carries its preprocessing, so
     plda-score takes the same raw kind of vectors.
     """
-    if not similarity and (known or utt2dur or write_labels):
+    training = _training.Training(**rest)
+    if not similarity and (training.known or training.utt2dur or training.write_labels):
         raise click.UsageError("--known, --utt2dur and --write-labels are for clusters, and need --similarity")
     from speakerbox.backend.plda_training import train_plda
-    from speakerbox.io.models import read_plda, write_plda
+    from speakerbox.io.models import write_plda
     from speakerbox.io.speakers import read_speakers
     from speakerbox.io.tables import read_vectors
 
-    options = _training.training_options(preset, rank, num_em_iters, shrinkage, bool(adapt))
+    options = training.options()
     ids, raw = read_vectors(vectors)
     labels = read_speakers(utt2spk, ids)
-    preprocessing = _training.load_transform(transform, options, raw, labelled=not similarity)
+    preprocessing = _training.load_transform(training.transform, options, raw, labelled=not similarity)
+    hints = training.hints(ids)
     if similarity:
         from speakerbox.backend.cluster_training import train_on_clusters
         from speakerbox.io.similarity import read_similarity_of, write_clusters
 
-        hints = _training.load_hints(ids, known, utt2dur, adapt)
         model, labels = train_on_clusters(
             raw, labels, read_similarity_of(similarity, ids), options, preprocessing, hints
         )
-        if write_labels:
-            write_clusters(write_labels, ids, labels)
+        if training.write_labels:
+            write_clusters(training.write_labels, ids, labels)
     else:
-        model = train_plda(raw, labels, options, preprocessing, read_plda(adapt) if adapt else None)
+        model = train_plda(raw, labels, options, preprocessing, hints.adapt)
     write_plda(model_out, model)
