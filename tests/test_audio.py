@@ -28,6 +28,7 @@ def in_tmp_path(tmp_path, monkeypatch):
         ("WAV", "PCM_16", "FILE", 0),
         ("WAV", "PCM_24", "FILE", 0),
         ("WAVEX", "FLOAT", "FILE", 0),
+        ("RF64", "PCM_16", "FILE", 0),
         ("FLAC", "PCM_16", "FILE", 0),
         ("NIST", "PCM_16", "BIG", 0),
         ("NIST", "PCM_16", "LITTLE", 0),

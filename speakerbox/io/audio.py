@@ -54,6 +54,8 @@ def _read_header(head: bytes) -> tuple[bytes, int]:
     """The header as libsndfile should see it, and the samples that it promises, which libsndfile does not check."""
     if head.startswith(b"NIST_1A") and (count := re.search(rb"sample_count -i (\d+)", head)):
         return head, int(count[1])
+    if head.startswith(b"RF64") and head[12:16] == b"ds64":
+        return head, int.from_bytes(head[36:44], "little")
     if head.startswith(b"RIFF"):
         position, block = 12, 0
         while position + 8 <= len(head):
