@@ -99,7 +99,7 @@ def test_entries_of_any_length_stream_split_and_seek(specs, width):
 @pytest.mark.parametrize("specs", EXACT + TEXT, ids=str)
 def test_empty_tables_and_empty_matrices(specs):
     write(specs[0], {})
-    assert list(read_matrices(specs[1])) == read_vectors(specs[1], allow_empty=True).ids == []
+    assert list(read_matrices(specs[1])) == []
     with pytest.raises(InputError, match="holds no vectors"):
         read_vectors(specs[1])
     write(specs[0], {"a": random(0, 3), "b": random(2, 3), "c": random(0, 0)})

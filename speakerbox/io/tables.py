@@ -38,11 +38,11 @@ def _open_table(spec: Specifier) -> Iterator[Table]:
         yield table
 
 
-def read_vectors(rspecifier: Name, *, allow_empty: bool = False) -> Vectors:
+def read_vectors(rspecifier: Name) -> Vectors:
     """Load a table of finite vectors of one dimension, in its own order. A matrix of one row counts as a vector."""
     spec = parse_rspecifier(rspecifier)
     vectors = _stack(_runs(spec), spec)
-    if not (vectors.ids or allow_empty):
+    if not vectors.ids:
         raise InputError(f"{spec}: holds no vectors")
     return vectors
 
