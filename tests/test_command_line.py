@@ -18,7 +18,7 @@ def test_help_has_an_example_of_the_command(run, name):
 def test_help_loads_no_numerical_library():
     program = "import sys, speakerbox.cli as c\ntry: c.main(['--help'])\nfinally: print(*sys.modules, file=sys.stderr)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stderr.split()
-    assert not {"numpy", "numba", "h5py", "scipy", "matplotlib", "polars"} & set(loaded)
+    assert not {"numpy", "numba", "h5py", "scipy", "matplotlib"} & set(loaded)
 
 
 @pytest.mark.parametrize(

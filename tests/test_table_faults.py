@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from speakerbox.errors import InputError
-from speakerbox.io import hdf5, records
+from speakerbox.io import hdf5
 from speakerbox.io.tables import TableReader, read_matrices, read_table, read_vectors, table_writer, write_vectors
 
 X = np.arange(12, dtype=np.float32).reshape(4, 3)
@@ -98,7 +98,6 @@ def test_nothing_is_unpickled_and_no_output_pipe_is_run(reader):
     assert not os.path.exists("unpickled")
 
 
-@pytest.mark.parametrize("large", [False, True])
 @pytest.mark.parametrize(
     ("last", "message"),
     [
@@ -116,9 +115,7 @@ def test_nothing_is_unpickled_and_no_output_pipe_is_run(reader):
         ("d t.ark:12", "an scp file is read with scp:"),
     ],
 )
-def test_bad_text_entries_are_named(monkeypatch, last, message, large):
-    if large:
-        monkeypatch.setattr(records, "_POLARS_BYTES", 0)
+def test_bad_text_entries_are_named(last, message):
     Path("t.ark").write_text(f"a [ 1 2 ]\nb [ 1 2 ]\nc [ 1 2 ]\n{last}\n")
     with pytest.raises(InputError, match=message):
         read_vectors("t.ark")

@@ -14,7 +14,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 from speakerbox.errors import InputError
-from speakerbox.io import archives, hdf5_tables, records, scanner
+from speakerbox.io import archives, hdf5_tables, scanner
 from speakerbox.io.tables import (
     TableReader,
     read_counts,
@@ -155,7 +155,6 @@ def test_joined_archives_may_mix_text_float_and_double():
     assert_array_equal(data, x)
 
 
-@pytest.mark.parametrize("polars_from", [0, 1 << 30], ids=["large", "small"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -166,8 +165,7 @@ def test_joined_archives_may_mix_text_float_and_double():
         "a [\n 0 0.5 ]\nb [\n 1e-05 0.5\n]\nc [ 3 -4 ]\n",
     ],
 )
-def test_text_archives_as_people_write_them(monkeypatch, text, polars_from):
-    monkeypatch.setattr(records, "_POLARS_BYTES", polars_from)
+def test_text_archives_as_people_write_them(text):
     Path("t.ark").write_bytes(text.encode())
     ids, data = read_vectors("t.ark")
     assert ids == ["a", "b", "c"]

@@ -31,7 +31,6 @@ _FOREIGN = {
 _BLANKS = re.compile(rb"[ \t]*(\s*\[)?")
 _TO_BRACKET = re.compile(rb"([^][\0]*)(\]?)")
 _TO_LINE_END = re.compile(rb"[^\r\n]*")
-_POLARS_BYTES = 1 << 21  # below this, importing polars takes longer than numpy's parser
 
 # A `CM` byte stands for a point on the broken line through four quantiles, at codes 0, 64, 192 and 255.
 _QUANTILE_WEIGHTS = np.array([np.interp(range(256), (0, 64, 192, 255), row) for row in np.eye(4)], np.float32)
@@ -152,26 +151,10 @@ def parse_numbers(rows: list[bytes], dtype: type) -> np.ndarray:
     """Rows of blank-separated numbers, stripped and none empty, as a matrix."""
     if not rows:
         return np.empty((0, 0), dtype)
-    if sum(map(len, rows)) >= _POLARS_BYTES and (matrix := _parse_regular(rows, dtype)) is not None:
-        return matrix
     try:
         return np.loadtxt(rows, dtype, comments=None, ndmin=2, encoding="latin-1")
     except ValueError:
         raise Malformed(_fault_in(rows)) from None
-
-
-def _parse_regular(rows: list[bytes], dtype: type) -> np.ndarray | None:
-    """The fast way for rows with single blanks between equally many numbers; None for any others."""
-    import polars as pl
-
-    number = pl.Float32 if dtype is np.float32 else pl.Float64
-    schema = {str(column): number for column in range(rows[0].count(b" ") + 1)}
-    try:
-        frame = pl.read_csv(b"\n".join(rows), has_header=False, separator=" ", quote_char=None, schema=schema)
-    except pl.exceptions.PolarsError:
-        return None
-    matrix = frame.to_numpy(order="c", writable=True)
-    return None if np.isnan(matrix).any() else matrix  # a short row ends in NaN
 
 
 def _fault_in(rows: list[bytes]) -> str:
