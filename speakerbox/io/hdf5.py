@@ -66,9 +66,11 @@ def writing(path: Name, kind: str) -> Iterator[h5py.File]:
     access.set_sieve_buf_size(0)
     access.set_cache(0, 0, 0, 0)
     access.set_file_locking(False, True)
+    creation = h5py.h5p.create(h5py.h5p.FILE_CREATE)
+    creation.set_obj_track_times(False)  # the same content gives the same bytes
     with _destination(path) as temporary:
         try:
-            with h5py.File(h5py.h5f.create(os.fsencode(temporary), fapl=access)) as file:
+            with h5py.File(h5py.h5f.create(os.fsencode(temporary), fcpl=creation, fapl=access)) as file:
                 file.attrs["kind"], file.attrs["version"] = kind, VERSIONS[kind]
                 yield file
         except (OSError, RuntimeError) as error:
