@@ -170,6 +170,7 @@ _named_files() {
     [[ -n $word && $word != speakerbox ]] || continue # the program, not the checkout's folder
     [[ $word == /* ]] || word=./$word
     paths=("$word" "$word"/*)
+    [[ $word != *[*?[]* || -e $word ]] || mapfile -t paths < <(compgen -G "$word")
     [[ $word != *.npy ]] || paths+=("${word%.npy}.ids")
     [[ $word != *$JOB* ]] || paths=("${word%%"$JOB"*}"[0-9]*"${word#*"$JOB"}")
     for path in "${paths[@]}"; do
@@ -260,7 +261,7 @@ _launch() {
   printf '%s\n' 'set -eo pipefail' "cd ${PWD@Q}" "export PATH=${PATH@Q}" \
     "$(declare -f _stop_children)" 'trap _stop_children EXIT' \
     'export OMP_NUM_THREADS=${SPEAKERBOX_JOB_THREADS:-${SLURM_CPUS_PER_TASK:-${NSLOTS:-'$((threads ? threads : 1))'}}}' \
-    'export OPENBLAS_NUM_THREADS=$OMP_NUM_THREADS POLARS_MAX_THREADS=$OMP_NUM_THREADS' \
+    'export OPENBLAS_NUM_THREADS=$OMP_NUM_THREADS' \
     "printf '#%s\n' ${line@Q}" "${line# }" >"$log.sh"
   eval "launcher=($cmd)"
   rm -f -- "$log".[0-9]*.log

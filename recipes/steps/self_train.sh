@@ -24,12 +24,23 @@ adapt=               # An out-of-domain model to start from.
 parse_options "$@"
 ((${#args[@]} == 2)) || usage
 vectors=${args[0]} dir=${args[1]}
+preset=${preset,,}
 case $preset in
   default) drop_channels=true rounds=${rounds:-3} ;;
   paper) drop_channels=false rounds=${rounds:-5} ;;
   *) die "--preset is default or paper, not '$preset'" ;;
 esac
 [[ $rounds =~ ^[1-9][0-9]*$ ]] || die "--rounds takes a whole number from 1 up, not '$rounds'"
+# Refuse now what a command would refuse only after minutes of clustering.
+[[ $vectors != - && $vectors != *:- ]] || die "the vectors are read many times, so they cannot come from standard input"
+[[ ! -e $dir || -d $dir ]] || die "$dir is not a folder. The vectors come first, then the folder for the results."
+[[ $clusterer == ap || $clusterer == ahc ]] || die "--clusterer is ap or ahc, not '$clusterer'"
+[[ $rank =~ ^([1-9][0-9]*)?$ ]] || die "--rank takes a whole number from 1 up, not '$rank'"
+[[ $beta =~ ^(0?\.[0-9]+|0|1|1\.0+)?$ ]] || die "--beta takes a number from 0 to 1, not '$beta'"
+[[ $preset != paper || -z $utt2dur ]] || die "the paper's method does not use durations; leave out --utt2dur"
+for file in "$utt2dur" "$known" "$adapt"; do
+  [[ -z $file || $file == *\| || -r $file ]] || die "cannot read $file"
+done
 
 mkdir -p "$dir/round1"
 launch --once "$dir/log/whiten" \

@@ -10,10 +10,14 @@ from speakerbox.errors import InputError
 WITHIN_SHARE = 0.75  # of the variance that is new in this domain, which is mostly channels
 
 
-def adapted_covariances(model: Plda, transform: Transform, total: np.ndarray) -> Covariances:
-    """The model's covariances in the space of `transform`, grown wherever the `total` covariance there exceeds them."""
+def check_adaptable(model: Plda, transform: Transform) -> None:
     if (takes := len(model.transform.mean)) != len(transform.mean):
         raise InputError(f"the vectors have {len(transform.mean)} dimensions, but the model to adapt takes {takes}")
+
+
+def adapted_covariances(model: Plda, transform: Transform, total: np.ndarray) -> Covariances:
+    """The model's covariances in the space of `transform`, grown wherever the `total` covariance there exceeds them."""
+    check_adaptable(model, transform)
     old = model.transform.matrix
     carry = np.eye(len(transform.mean)) if old is None else np.linalg.pinv(old)
     if transform.matrix is not None:

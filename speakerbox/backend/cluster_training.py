@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from speakerbox.backend.adaptation import adapted_covariances
+from speakerbox.backend.adaptation import adapted_covariances, check_adaptable
 from speakerbox.backend.plda import Plda
 from speakerbox.backend.plda_training import PldaOptions, build_plda, train_plda
 from speakerbox.backend.similarity import Similarity
@@ -24,12 +24,16 @@ class Hints:
     seconds: np.ndarray | None = None  # (N,) durations
     adapt: Plda | None = None  # an out-of-domain model
 
-    def check(self, count: int) -> None:
+    def check(self, count: int, options: PldaOptions, transform: Transform) -> None:
         for name, values in (("known", self.known), ("seconds", self.seconds)):
             if values is not None and np.shape(values) != (count,):
                 raise InputError(f"expected {name} for each of the {count} vectors, got shape {np.shape(values)}")
         if self.seconds is not None and not np.all(np.isfinite(self.seconds) & (self.seconds > 0)):
             raise InputError("expected positive durations")
+        if options.paper and self.seconds is not None:
+            raise InputError("the paper's method does not use durations")
+        if self.adapt is not None:
+            check_adaptable(self.adapt, transform)
 
 
 def respect(labels: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -51,11 +55,9 @@ def train_on_clusters(
 ) -> tuple[Plda, np.ndarray]:
     """A model from the clusters `labels` found on `similarity`, and the labels that it ends up trusting."""
     hints, labels = hints or Hints(), number_speakers(labels)
-    hints.check(len(raw))
+    hints.check(len(raw), options, transform)
     known = np.full(len(raw), -1) if hints.known is None else hints.known
     if options.paper:
-        if hints.seconds is not None:
-            raise InputError("the paper's method does not use durations")
         labels = number_speakers(respect(labels, known))
         return train_plda(raw, labels, options, transform, hints.adapt), labels
 

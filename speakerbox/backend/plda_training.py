@@ -10,7 +10,7 @@ from speakerbox.backend.plda import Covariances, Plda, diagonalise
 from speakerbox.backend.plda_em import plda_em
 from speakerbox.backend.shrinkage import COSINE, Shrinkage, choose_shrinkage
 from speakerbox.backend.speaker_stats import number_speakers, speaker_stats
-from speakerbox.backend.transform import BLOCK, Transform, check_vectors, estimate_centring, estimate_whitening
+from speakerbox.backend.transform import BLOCK, DEAD, Transform, check_vectors, estimate_centring, estimate_whitening
 from speakerbox.errors import InputError
 from speakerbox.presets import PRESETS
 
@@ -75,6 +75,9 @@ def train_plda(
     rank, iterations = options.rank or preset.rank, options.iterations or preset.em_iterations
     covariances, objective = plda_em(stats, rank and min(rank, x.shape[1], speakers - 1), iterations)
     log.info("%d vectors of %d dimensions, %d speakers", *x.shape, speakers)
+    spectrum = np.linalg.eigvalsh(stats.total)
+    if dead := np.count_nonzero(spectrum <= DEAD * spectrum[-1]):
+        log.info("their rank is %d: floored %d directions without variance", x.shape[1] - dead, dead)
     log.info("log-likelihood per vector by EM iteration: %s", " ".join(f"{value:.4f}" for value in objective))
 
     if options.shrinkage:

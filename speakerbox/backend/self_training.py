@@ -50,6 +50,8 @@ def self_training_rounds(
     if rounds < 1 or not 0 <= beta <= 1:
         raise InputError(f"expected at least 1 round and a beta from 0 to 1, got {rounds} and {beta}")
     transform = transform or options.transform(raw)
+    if hints:
+        hints.check(len(raw), options, transform)  # now, and not after minutes of clustering
     similarity = initial_similarity(raw, transform, options)
     for number in range(1, rounds + 1):
         log.info("round %d of %d", number, rounds)

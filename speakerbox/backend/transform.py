@@ -12,6 +12,8 @@ log = logging.getLogger(__name__)
 
 BLOCK = 4096  # rows at a time, so that no second copy of a large set is needed
 DEAD = 1e-10  # a direction with less than this share of the largest variance holds only rounding
+SHORTEST, LONGEST = 1e-12, 1e12  # sums of squared lengths must stay within single precision
+OUTLIER = 1000  # a vector this many times the median length would make the mean, and all the others look alike
 
 
 @dataclass(frozen=True)
@@ -86,14 +88,31 @@ def fix_signs(axes: np.ndarray) -> np.ndarray:
     return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
 
 
+def check_scale(x: np.ndarray) -> np.ndarray:
+    """Refuse vectors whose squares would overflow or vanish. Returns their lengths."""
+    with np.errstate(all="ignore"):
+        lengths = np.sqrt(np.einsum("id,id->i", x, x))
+    if not lengths.max() <= LONGEST:
+        row = int(np.argmin(lengths <= LONGEST))
+        fault = f"is longer than {LONGEST:g}; scale the vectors down" if np.isfinite(x[row]).all() else ""
+        raise InputError(f"vector {row + 1} of {len(x)} {fault or 'holds NaN or infinity'}")
+    if lengths.max() < SHORTEST and x.any():
+        raise InputError(f"every vector is shorter than {SHORTEST:g}; scale the vectors up")
+    return lengths
+
+
 def check_vectors(x: np.ndarray) -> np.ndarray:
     """A caller's training vectors as a floating-point matrix, or an error."""
     x = np.asarray(x)
     if x.ndim != 2 or len(x) < 2 or not x.shape[1]:
         raise InputError(f"expected at least 2 vectors as the rows of a matrix, got shape {x.shape}")
     x = x if x.dtype in (np.float32, np.float64) else x.astype(np.float64)
-    if not np.isfinite(x.sum(axis=0)).all():
-        raise InputError("the vectors hold NaN or infinity")
+    lengths = check_scale(x)
+    if lengths.max() > OUTLIER * (median := np.partition(lengths, len(x) // 2)[len(x) // 2]) > 0:
+        raise InputError(
+            f"vector {lengths.argmax() + 1} of {len(x)} is {lengths.max() / median:.2g} times as long as the median, "
+            "and would outweigh all the others; remove it"
+        )
     if (x[0] == x[1]).all() and (x == x[0]).all():
         raise InputError(f"all {len(x)} vectors are equal, so there is nothing to learn")
     return x

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from speakerbox.cli._common import options
+from speakerbox.cli._files import load_vectors
 from speakerbox.errors import InputError
 
 if TYPE_CHECKING:
@@ -67,9 +68,8 @@ def load_similarity(vectors: str, transform: str | None, similarity: str | None)
     """What `similarity_options` name. A similarity file was made with its transform, and needs none now."""
     from speakerbox.backend.similarity import cosine_similarity
     from speakerbox.io.similarity import read_dense_similarity, read_similarity_of
-    from speakerbox.io.tables import read_vectors
 
-    ids, x = read_vectors(vectors)
+    ids, x = load_vectors(vectors)
     if similarity:
         del x
         if similarity.lower().endswith(".npy"):

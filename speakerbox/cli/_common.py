@@ -2,12 +2,15 @@
 
 import logging
 import math
+import re
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import click
 
+from speakerbox.cli._files import check_outputs, with_inputs
 from speakerbox.errors import InputError
 from speakerbox.jobs import Job
 from speakerbox.threads import set_num_threads
@@ -25,7 +28,7 @@ class Flag(click.Option):
 
 
 class Command(click.Command):
-    """Adds --config, --num-threads and --quiet, and turns expected failures into one line."""
+    """Adds --config, --num-threads and --quiet, checks the outputs first, and turns expected failures into one line."""
 
     def __init__(self, *args: Any, example: str, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -89,20 +92,29 @@ class Command(click.Command):
                 raise click.ClickException(
                     f"{name}:{number}: expected --name=value with an option of {self.name}: {line}"
                 )
-            args.append(f"{key}={value[0] if value else 'true'}")
+            text = re.sub(r"""^(["'])(.*)\1$""", r"\2", value[0]) if value else "true"
+            try:
+                option.type.convert(text, None, None)
+            except click.BadParameter as error:
+                raise click.ClickException(f"{name}:{number}: {key}: {error.message}") from None
+            args.append(f"{key}={text}")
         return args
 
     def invoke(self, ctx: click.Context) -> Any:
         del ctx.params["config"]
         threads, quiet = ctx.params.pop("num_threads"), ctx.params.pop("quiet")
-        for name, value in ctx.params.items():
-            if isinstance(value, float) and math.isnan(value):  # it passes every range check
-                raise click.BadParameter("expected a number", param_hint=f"--{option_name(name)}")
+        for param in self.params:
+            value = ctx.params.get(str(param.name))
+            if isinstance(value, float) and not math.isfinite(value):  # NaN passes every range check
+                raise click.BadParameter("expected a finite number", ctx, param)
         if threads:
             set_num_threads(threads)
         _log_to_stderr(str(self.name), quiet)
+        from speakerbox.io.streams import together
+
         try:
-            return super().invoke(ctx)
+            with together() if check_outputs(ctx) > 1 else nullcontext():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly, as `command | head` expects
         except OSError as error:
@@ -110,7 +122,7 @@ class Command(click.Command):
         except MemoryError as error:
             message = f"out of memory. {error}"
         except InputError as error:
-            message = str(error)
+            message = with_inputs(ctx, str(error))
         click.echo(f"{self.name}: error: {message}", err=True)
         ctx.exit(1)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from speakerbox.cli._common import flag, job_option, options
+from speakerbox.cli._files import load_vectors
 from speakerbox.errors import InputError, some
 from speakerbox.jobs import Job
 
@@ -50,10 +51,9 @@ class Side:
 
 def read_sides(enroll: str, test: str, enroll_map: str | None, test_map: str | None = None) -> tuple[Side, Side]:
     """Read both sides' vectors, once if they are the same, and group them."""
-    from speakerbox.io.tables import read_vectors
     from speakerbox.io.text import read_lists
 
-    tables = {spec: read_vectors(spec) for spec in dict.fromkeys((enroll, test))}
+    tables = {spec: load_vectors(spec) for spec in dict.fromkeys((enroll, test))}
 
     def side(spec: str, spk2utt: str | None) -> Side:
         vectors = tables[spec]
@@ -92,9 +92,8 @@ def score_list(
     scorer = make_scorer(enroll.data, test.data, enroll.groups, test.groups)
     if cohort is not None:
         from speakerbox.backend.score_norm import NormalisedScorer, cohort_statistics
-        from speakerbox.io.tables import read_vectors
 
-        others = read_vectors(cohort).data
+        others = load_vectors(cohort).data
         first = second = cohort_statistics(make_scorer, enroll.data, others, enroll.groups, cohort_top)
         if make_test_scorer or test.data is not enroll.data or test.groups is not enroll.groups:
             second = cohort_statistics(make_test_scorer or make_scorer, test.data, others, test.groups, cohort_top)

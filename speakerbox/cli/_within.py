@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from speakerbox.cli._common import options
+from speakerbox.cli._files import load_vectors
 
 if TYPE_CHECKING:
     import numpy as np
@@ -32,9 +33,7 @@ transform_parameters = options(
 
 def read_search_space(vectors: str, transform: str | None) -> tuple[Vectors, np.ndarray]:
     """The vectors as they are, and as they are to be compared."""
-    from speakerbox.io.tables import read_vectors
-
-    raw = read_vectors(vectors)
+    raw = load_vectors(vectors)
     if transform is None:
         return raw, raw.data
     from speakerbox.io.models import read_transform
@@ -53,11 +52,10 @@ def read_training(vectors: str, utt2spk: str | None, within: str | None) -> tupl
     from speakerbox.backend.within import Within, within_from_labels
     from speakerbox.io import hdf5
     from speakerbox.io.speakers import read_speakers
-    from speakerbox.io.tables import read_vectors
 
     if (utt2spk is None) == (within is None):
         raise click.UsageError("give either --utt2spk or --within")
-    ids, x = read_vectors(vectors)
+    ids, x = load_vectors(vectors)
     if utt2spk is not None:
         return x, within_from_labels(x, read_speakers(utt2spk, ids))
     return x, hdf5.load(str(within), KIND, Within)

@@ -1,6 +1,7 @@
 import click
 
 from speakerbox.cli._common import command
+from speakerbox.cli._files import load_vectors
 from speakerbox.cli._scoring import list_options
 from speakerbox.jobs import Job
 
@@ -19,9 +20,8 @@ def main(models: str, test: str, trials: str, output: str, job: Job, skip_missin
     from speakerbox.backend.scoring import TileCache
     from speakerbox.io.scores import score_trials
     from speakerbox.io.speaker_models import read_speaker_models
-    from speakerbox.io.tables import read_vectors
 
-    speakers, tests = read_speaker_models(models), read_vectors(test)
+    speakers, tests = read_speaker_models(models), load_vectors(test)
     ids = [name.decode() for name in speakers.ids]
     scorer = TileCache(speakers.scorer(tests.data))
     score_trials(scorer, ids, tests.ids, trials, output, job=job, skip_missing=skip_missing)

@@ -40,7 +40,7 @@ class Launch(Command):
 @click.option("--time", metavar="LIMIT", help="Time limit of each job, such as 2:00:00. Slurm only.")
 @click.option("--partition", metavar="NAME", help="The Slurm partition.")
 @click.option("--sbatch", metavar="OPTION", multiple=True, help="Any other sbatch option, as in --sbatch=--qos=low.")
-@click.argument("words", nargs=-1, metavar="[JOB=1:N] LOG COMMAND...")
+@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[JOB=1:N] LOG COMMAND...")
 def main(
     slurm: bool,
     max_jobs_run: int | None,

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 @command(example="speakerbox plda-export plda.h5 exp/label_free")
 @flag("--binary", True, "Write Kaldi's binary form rather than text.")
 @click.argument("model")
-@click.argument("folder")
+@click.argument("folder", type=click.Path(file_okay=False))
 def main(binary: bool, model: str, folder: str) -> None:
     """Write a PLDA model as Kaldi's mean.vec, transform.mat and plda.
 

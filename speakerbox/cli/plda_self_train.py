@@ -7,6 +7,7 @@ import click
 
 from speakerbox.cli import _clustering, _training
 from speakerbox.cli._common import command
+from speakerbox.cli._files import load_vectors
 
 if TYPE_CHECKING:
     import numpy as np
@@ -56,7 +57,6 @@ def main(
     from speakerbox.backend.self_training import self_training_rounds
     from speakerbox.io.models import write_plda
     from speakerbox.io.similarity import write_clusters
-    from speakerbox.io.tables import read_vectors
 
     options, ap = training.options(), _clustering.ap_options(**rest)
 
@@ -69,7 +69,7 @@ def main(
         log.info("%s", result.summary())
         return result.labels
 
-    ids, raw = read_vectors(vectors)
+    ids, raw = load_vectors(vectors)
     hints = training.hints(ids)
     preprocessing = _training.load_transform(training.transform, options, raw)
     *_, last = self_training_rounds(

@@ -4,6 +4,7 @@ import click
 
 from speakerbox.cli import _training
 from speakerbox.cli._common import command
+from speakerbox.cli._files import load_vectors
 
 
 @command(
@@ -33,10 +34,9 @@ def main(vectors: str, utt2spk: str, model_out: str, similarity: str | None, **r
     from speakerbox.backend.plda_training import train_plda
     from speakerbox.io.models import write_plda
     from speakerbox.io.speakers import read_speakers
-    from speakerbox.io.tables import read_vectors
 
     options = training.options()
-    ids, raw = read_vectors(vectors)
+    ids, raw = load_vectors(vectors)
     labels = read_speakers(utt2spk, ids)
     preprocessing = _training.load_transform(training.transform, options, raw, labelled=not similarity)
     hints = training.hints(ids)

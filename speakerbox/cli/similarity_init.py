@@ -2,6 +2,7 @@ import click
 
 from speakerbox.cli import _training
 from speakerbox.cli._common import command
+from speakerbox.cli._files import load_vectors
 
 
 @command(example="speakerbox similarity-init --transform=transform.h5 ark:dev.ark round1/similarity.h5")
@@ -18,8 +19,7 @@ def main(vectors: str, similarity_out: str, preset: str, transform: str | None) 
     from speakerbox.backend.plda_similarity import initial_similarity
     from speakerbox.backend.plda_training import PldaOptions
     from speakerbox.io.similarity import write_similarity
-    from speakerbox.io.tables import read_vectors
 
-    options, (ids, raw) = PldaOptions(preset), read_vectors(vectors)
+    options, (ids, raw) = PldaOptions(preset), load_vectors(vectors)
     preprocessing = _training.load_transform(transform, options, raw)
     write_similarity(similarity_out, ids, initial_similarity(raw, preprocessing, options))

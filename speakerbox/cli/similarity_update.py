@@ -2,6 +2,7 @@ import click
 
 from speakerbox.cli import _training
 from speakerbox.cli._common import command
+from speakerbox.cli._files import load_vectors
 from speakerbox.presets import PRESETS
 
 
@@ -24,8 +25,7 @@ def main(model: str, vectors: str, similarity_in: str, similarity_out: str, pres
     from speakerbox.backend.plda_similarity import update_similarity
     from speakerbox.io.models import read_plda
     from speakerbox.io.similarity import read_similarity_of, write_similarity
-    from speakerbox.io.tables import read_vectors
 
-    plda, (ids, raw) = read_plda(model), read_vectors(vectors)
+    plda, (ids, raw) = read_plda(model), load_vectors(vectors)
     beta = PRESETS[preset].beta if beta is None else beta
     write_similarity(similarity_out, ids, update_similarity(read_similarity_of(similarity_in, ids), plda, raw, beta))

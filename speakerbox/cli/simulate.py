@@ -5,7 +5,7 @@ import click
 
 from speakerbox.cli._common import command, options
 
-COUNT, STRENGTH = click.IntRange(1), click.FloatRange(0, 1e6)
+COUNT, STRENGTH = click.IntRange(1, 10**9), click.FloatRange(0, 1e6)
 
 corpus_options = options(
     click.option("--dim", type=click.IntRange(1, 10_000), default=100, help="Dimension of the vectors."),
@@ -51,6 +51,7 @@ def main(directory: Path, layout: str, **given: Any) -> None:
     evaluation set is then its model set, sizes default to the challenge's, and the separation to 2.6.
     """
     from speakerbox.corpora.simulate import Population, simulate, write_corpus
+    from speakerbox.io.streams import together
 
     if layout == "challenge":
         source, default = click.get_current_context().get_parameter_source, click.core.ParameterSource.DEFAULT
@@ -63,5 +64,7 @@ def main(directory: Path, layout: str, **given: Any) -> None:
 
         write_stand_in(directory, population, dev, evaluation, tests, skew)
         return
-    for corpus in [simulate(population, *dev, skew=skew), simulate(population, *evaluation, skew=0, name="eval")]:
-        write_corpus(directory, corpus)
+    corpora = simulate(population, *dev, skew=skew), simulate(population, *evaluation, skew=0, name="eval")
+    with together():
+        for corpus in corpora:
+            write_corpus(directory, corpus)

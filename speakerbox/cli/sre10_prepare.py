@@ -21,7 +21,7 @@ from speakerbox.cli._common import command, flag
 @click.option("--condition", type=click.IntRange(1, 9), default=5, help="The common condition; 5 is telephone.")
 @click.option("--gender", type=click.Choice(["female", "male", "pooled"]), default="female", help="Whose speech.")
 @flag("--extended", False, "Take the extended trial lists instead of the core ones.")
-@click.argument("directory", metavar="DIR")
+@click.argument("directory", metavar="DIR", type=click.Path(file_okay=False))
 def main(
     corpus: str | None,
     locations: tuple[str, ...],

@@ -15,7 +15,7 @@ from speakerbox.cli._common import command
 @click.option("--speakers", type=click.IntRange(20, 1000), default=80, help="Synthetic voices, without --speech.")
 @click.option("--calls", type=click.IntRange(3, 20), default=6, help="Calls of each speaker.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Same seed and options, same files.")
-@click.argument("directory", metavar="DIR")
+@click.argument("directory", metavar="DIR", type=click.Path(file_okay=False))
 def main(speech: tuple[str, ...], speakers: int, calls: int, seed: int, directory: str) -> None:
     """Write a miniature of NIST SRE 2010 and its training corpora.
 

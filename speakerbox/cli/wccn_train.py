@@ -1,4 +1,3 @@
-
 from speakerbox.cli._common import command
 from speakerbox.cli._within import read_training, transform_parameters
 

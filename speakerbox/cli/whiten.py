@@ -4,6 +4,7 @@ from dataclasses import replace
 import click
 
 from speakerbox.cli._common import command, flag
+from speakerbox.cli._files import load_vectors
 
 log = logging.getLogger(__name__)
 
@@ -56,10 +57,10 @@ def main(
         raise click.UsageError("give VECTORS_IN and VECTORS_OUT, or --write-transform")
     from speakerbox.backend.transform import estimate_centring, estimate_whitening
     from speakerbox.io import models
-    from speakerbox.io.tables import read_vectors, write_vectors
+    from speakerbox.io.tables import write_vectors
 
     if train:
-        table = read_vectors(train)
+        table = load_vectors(train)
         if drop_channels:
             from speakerbox.backend.evidence import estimate_channel_removal
 
@@ -72,7 +73,7 @@ def main(
         model = replace(model, length_norm=length_norm)
     if vectors_in and vectors_out:
         if vectors_in != train:  # a pipe can be read only once
-            table = read_vectors(vectors_in)
+            table = load_vectors(vectors_in)
         write_vectors(vectors_out, table.ids, model.apply(table.data))
         log.info("wrote %d vectors of %d dimensions", len(table.ids), model.output_dim)
     if write_transform:

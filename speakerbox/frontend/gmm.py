@@ -259,4 +259,4 @@ def memory_needed(size: int, dim: int, full: bool, given_posteriors: bool, sampl
 
 def usable_variances(variances: np.ndarray) -> np.ndarray:
     """Give a constant feature unit variance, where its own would make every density infinite."""
-    return np.where(variances > 1e-12 * variances.max(), variances, 1.0)
+    return np.where(variances > max(1e-12 * variances.max(), 1e-30), variances, 1.0)

@@ -4,7 +4,8 @@ import logging
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -13,7 +14,7 @@ from speakerbox.errors import InputError
 from speakerbox.io import records
 from speakerbox.io.scanner import Malformed, Scanner
 from speakerbox.io.specifiers import Specifier
-from speakerbox.io.streams import is_replaceable, open_input, open_output, open_seekable
+from speakerbox.io.streams import is_replaceable, open_input, open_output, open_seekable, publish
 from speakerbox.io.table import Put, Run, Table
 
 log = logging.getLogger(__name__)
@@ -198,5 +199,4 @@ def output_pair(name: str, index_name: str | None) -> Iterator[tuple[BinaryIO, B
         if index and index_name and is_replaceable(index_name):
             data.flush()
             index.flush()
-            with suppress(FileNotFoundError):
-                os.remove(os.path.realpath(index_name))
+            publish(lambda: Path(index_name).resolve().unlink(missing_ok=True))

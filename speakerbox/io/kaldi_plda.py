@@ -3,7 +3,6 @@
 import io
 import os
 import re
-from contextlib import ExitStack
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from speakerbox.backend.transform import Transform
 from speakerbox.errors import InputError
 from speakerbox.io import records
 from speakerbox.io.scanner import Malformed, Scanner
-from speakerbox.io.streams import Name, describe, open_output
+from speakerbox.io.streams import Name, describe, open_output, together
 
 _SPACE = re.compile(rb"\s*")
 _DIGITS = 17  # enough to give every double back
@@ -71,8 +70,7 @@ def export_kaldi_plda(folder: Name, model: Plda, binary: bool = True) -> None:
         "transform.mat": encode(matrix.T),
     }
     os.makedirs(folder, exist_ok=True)
-    with ExitStack() as stack:  # no file is replaced until all three are written
+    with together():
         for name, content in files.items():
-            stream = stack.enter_context(open_output(os.path.join(folder, name)))
-            stream.write(start + content)
-            stream.flush()
+            with open_output(os.path.join(folder, name)) as stream:
+                stream.write(start + content)

@@ -12,8 +12,9 @@ import subprocess
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -23,7 +24,10 @@ Name = str | os.PathLike[str]
 
 _DESCRIPTOR = re.compile(r"/dev/fd/(\d+)|/proc/self/fd/(\d+)")
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+SPECIFIER = re.compile(r"^(\w+,)*(ark|scp|h5|npy|npz)(,\w+)*:")
 _SIGPIPE_STATUSES = (128 + signal.SIGPIPE, -signal.SIGPIPE)
+# Within `together`: the steps that publish its files, and their temporary names.
+_HELD: ContextVar[tuple[list[Callable[[], None]], list[Path]] | None] = ContextVar("held", default=None)
 
 
 def describe(name: Name) -> str:
@@ -98,8 +102,7 @@ def open_output(name: Name) -> Iterator[BinaryIO]:
     A file appears under its name only once the block has ended without an error.
     """
     name = os.fspath(name)
-    if is_command(name):
-        raise InputError(f"cannot write to '{name}': an output pipe is written '| command'")
+    _refuse_input_pipe(name)
     with _reporting_no_room("standard output" if name in ("", "-") else name):
         if name in ("", "-", "/dev/stdout"):
             sys.stdout.flush()
@@ -121,21 +124,71 @@ def is_replaceable(name: Name) -> bool:
     return os.path.isfile(name) or not os.path.exists(name)
 
 
-@contextmanager
-def replacing(path: Name) -> Iterator[Path]:
-    """Yield an empty temporary file that takes the place of `path` if the block succeeds."""
+def check_writable(name: str) -> None:
+    """Raise now what `open_output` would raise after the work is done."""
+    _refuse_input_pipe(name)
+    if is_replaceable(name):
+        _temporary_beside(name).unlink()
+    elif os.path.isdir(name):
+        raise InputError(f"cannot write {name}: {os.strerror(errno.EISDIR)}")
+
+
+def _refuse_input_pipe(name: str) -> None:
+    if is_command(name):
+        raise InputError(f"cannot write to '{name}': an output pipe is written '| command'")
+
+
+def _temporary_beside(path: Name) -> Path:
     target = Path(os.path.realpath(path))  # write through a symbolic link, and keep the link
     temporary = target.with_name(f".{target.name[:50]}.{os.urandom(6).hex()}.tmp")
     with _reporting(f"cannot write {path}"):
         temporary.touch(exist_ok=False)
-    try:
-        yield temporary
+    return temporary
+
+
+@contextmanager
+def replacing(path: Name) -> Iterator[Path]:
+    """Yield an empty temporary file that takes the place of `path` if the block succeeds."""
+    target, temporary = os.path.realpath(path), _temporary_beside(path)
+
+    def rename() -> None:
         with _reporting(f"cannot write {path}"):
-            if target.exists():
+            if os.path.exists(target):
                 shutil.copymode(target, temporary)
             temporary.replace(target)
+
+    try:
+        yield temporary
+        publish(rename)
     finally:
-        temporary.unlink(missing_ok=True)
+        if held := _HELD.get():
+            held[1].append(temporary)
+        else:
+            temporary.unlink(missing_ok=True)
+
+
+def publish(step: Callable[[], None]) -> None:
+    """Take a step that changes which files exist: now, or at the end of `together`."""
+    if held := _HELD.get():
+        held[0].append(step)
+    else:
+        step()
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """No file that is written within the block appears unless the whole block succeeds."""
+    steps: list[Callable[[], None]] = []
+    temporaries: list[Path] = []
+    token = _HELD.set((steps, temporaries))
+    try:
+        yield
+        for step in steps:
+            step()
+    finally:
+        _HELD.reset(token)
+        for temporary in temporaries:
+            temporary.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -159,6 +212,8 @@ def _reporting_no_room(name: str) -> Iterator[None]:
 @contextmanager
 def _read_file(name: str) -> Iterator[BinaryIO]:
     path, offset = (name, 0) if os.path.exists(name) else split_offset(name)
+    if SPECIFIER.match(name) and not os.path.exists(path):
+        raise InputError(f"cannot read {name}: expected the name of a file here, without a prefix")
     with ExitStack() as stack:
         with _reporting(f"cannot read {path}"):
             stream: BinaryIO = stack.enter_context(open(path, "rb"))
