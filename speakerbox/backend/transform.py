@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 BLOCK = 4096  # rows at a time, so that no second copy of a large set is needed
 DEAD = 1e-10  # a direction with less than this share of the largest variance holds only rounding
-SHORTEST, LONGEST = 1e-12, 1e12  # sums of squared lengths must stay within single precision
+LONGEST = 1e30  # of training vectors: they and their whitening matrix must fit single precision
 OUTLIER = 1000  # a vector this many times the median length would make the mean, and all the others look alike
 
 
@@ -88,16 +88,18 @@ def fix_signs(axes: np.ndarray) -> np.ndarray:
     return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
 
 
-def check_scale(x: np.ndarray) -> np.ndarray:
-    """Refuse vectors whose squares would overflow or vanish. Returns their lengths."""
+def check_scale(x: np.ndarray, limit: float) -> np.ndarray:
+    """Refuse a vector longer than `limit`, or a set in which all are shorter than 1 / `limit`. Returns the lengths."""
     with np.errstate(all="ignore"):
         lengths = np.sqrt(np.einsum("id,id->i", x, x))
-    if not lengths.max() <= LONGEST:
-        row = int(np.argmin(lengths <= LONGEST))
-        fault = f"is longer than {LONGEST:g}; scale the vectors down" if np.isfinite(x[row]).all() else ""
+        if not 1e-12 < lengths.max() < np.inf:  # out of single precision's range
+            lengths = np.sqrt(np.einsum("id,id->i", x, x, dtype=np.float64))
+    if not lengths.max() <= limit:
+        row = int(np.argmin(lengths <= limit))
+        fault = f"is longer than {limit:g}; scale the vectors down" if np.isfinite(x[row]).all() else ""
         raise InputError(f"vector {row + 1} of {len(x)} {fault or 'holds NaN or infinity'}")
-    if lengths.max() < SHORTEST and x.any():
-        raise InputError(f"every vector is shorter than {SHORTEST:g}; scale the vectors up")
+    if lengths.max() < 1 / limit and x.any():
+        raise InputError(f"every vector is shorter than {1 / limit:g}; scale the vectors up")
     return lengths
 
 
@@ -107,7 +109,7 @@ def check_vectors(x: np.ndarray) -> np.ndarray:
     if x.ndim != 2 or len(x) < 2 or not x.shape[1]:
         raise InputError(f"expected at least 2 vectors as the rows of a matrix, got shape {x.shape}")
     x = x if x.dtype in (np.float32, np.float64) else x.astype(np.float64)
-    lengths = check_scale(x)
+    lengths = check_scale(x, LONGEST)
     if lengths.max() > OUTLIER * (median := np.partition(lengths, len(x) // 2)[len(x) // 2]) > 0:
         raise InputError(
             f"vector {lengths.argmax() + 1} of {len(x)} is {lengths.max() / median:.2g} times as long as the median, "

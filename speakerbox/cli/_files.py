@@ -14,6 +14,7 @@ from speakerbox.errors import InputError, some
 if TYPE_CHECKING:
     from speakerbox.io.tables import Vectors
 
+_LONGEST = 1e12  # some commands sum the squares of raw vectors in single precision
 _OUTPUT = re.compile(r".*[-_]OUT|--write-.*|--report|--plot")
 _TABLE = re.compile(r"VECTORS|FEATS|FEATURES|VAD|POSTERIORS|TABLE")
 _FILE = re.compile(r"FILE|MODEL|KEY|LABELS|UTT2SPK|SPK2UTT")
@@ -75,7 +76,7 @@ def load_vectors(rspecifier: str) -> Vectors:
 
     vectors = read_vectors(rspecifier)
     try:
-        check_scale(vectors.data)
+        check_scale(vectors.data, _LONGEST)
     except InputError as error:
         raise InputError(f"{rspecifier}: {error}") from None
     return vectors
