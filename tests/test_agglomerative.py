@@ -24,8 +24,9 @@ def test_merges_and_cuts_are_scipys(kind):
     heights = TOP - expected[:, 2]
     for tree in (dendrogram(s), dendrogram(neighbour_graph(s))):
         assert np.allclose(tree.similarity, heights, rtol=0, atol=1e-5 * np.ptp(heights))
-        for count in (1, 2, 30, 150, 900, 1200):
+        for count in (1, 2, 30, 150, 900):
             assert partition(tree.cut(num_speakers=count).labels) == partition(fcluster(expected, count, "maxclust"))
+        assert len(set(tree.cut(num_speakers=1200).labels)) == 1200  # older scipy always makes one merge
         threshold = heights[1000:1002].mean()
         assert partition(tree.cut(threshold).labels) == partition(fcluster(expected, TOP - threshold, "distance"))
 
