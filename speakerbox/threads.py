@@ -4,6 +4,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -43,19 +44,26 @@ def _libraries(modules_loaded: int) -> Any:
     return ThreadpoolController()
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keeps our own threads from oversubscribing the cores, and a product's rounding from depending on their number."""
+    with _libraries(len(sys.modules)).limit(limits=1, user_api="blas"):
+        yield
+
+
 def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map` on `num_threads()` threads, in order, reading only a few items ahead.
 
-    BLAS runs on one thread meanwhile, so the cores are not oversubscribed and a product's rounding does not depend
-    on the thread count. `function` gains only where it releases the GIL, as numpy and our kernels do.
+    BLAS runs on one thread meanwhile. `function` gains only where it releases the GIL, as numpy and our kernels do.
     """
     workers = num_threads()
     if workers == 1:
-        yield from map(function, items)
+        with one_blas_thread():
+            yield from map(function, items)
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    with _libraries(len(sys.modules)).limit(limits=1, user_api="blas"), ThreadPoolExecutor(workers) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(workers) as pool:
         pending: deque[Future[R]] = deque()
         for item in items:
             pending.append(pool.submit(function, item))

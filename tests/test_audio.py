@@ -12,9 +12,10 @@ from speakerbox.errors import InputError
 from speakerbox.frontend.mfcc import Mfcc, MfccOptions
 from speakerbox.io.audio import read_audio, resample
 from speakerbox.io.datadir import read_utterances
+from speakerbox.threads import one_blas_thread
 
 STEREO = np.column_stack([voice(), voice(seed=1)])
-MFCC = Mfcc(MfccOptions())
+MFCC = one_blas_thread()(Mfcc(MfccOptions()))  # rounds as the commands do
 
 
 @pytest.fixture(autouse=True)

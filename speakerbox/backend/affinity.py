@@ -15,7 +15,7 @@ from speakerbox.backend.messages import Messages
 from speakerbox.backend.similarity import AnySimilarity
 from speakerbox.errors import InputError
 from speakerbox.progress import progress
-from speakerbox.threads import num_threads
+from speakerbox.threads import num_threads, one_blas_thread
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +83,7 @@ class Clustering:
         return counts | {name: getattr(self, name) for name in names}
 
 
+@one_blas_thread()
 def affinity_propagation(similarity: AnySimilarity | NeighbourGraph, options: ApOptions | None = None) -> Clustering:
     """The dense algorithm's clusters, exact ties aside. Every vector gets a label, converged or not.
 
