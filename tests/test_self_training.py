@@ -12,6 +12,7 @@ import speakerbox as sb
 from speakerbox.backend.graph import distinct_points
 from speakerbox.backend.memberships import STEP, Memberships
 from speakerbox.backend.shrinkage import Shrinkage
+from speakerbox.backend.speaker_stats import speaker_stats
 from speakerbox.corpora.simulate import Population, simulate
 from speakerbox.io.models import read_transform
 from speakerbox.io.speakers import read_speakers
@@ -122,6 +123,48 @@ def test_speakers_that_appear_once_leave_cosine_scoring(caplog):
     dev, error = corpus(1000, 1000)
     assert error(sb.self_train(dev.data)) == pytest.approx(error(sb.estimate_centring(dev.data)), abs=0.01)
     assert "which is cosine scoring" in caplog.text
+
+
+def isotropic_speakers(rng, vectors, speakers, dim):
+    labels = np.arange(vectors) % speakers
+    return 0.7 * rng.normal(size=(speakers, dim))[labels] + rng.normal(size=(vectors, dim)), labels
+
+
+@pytest.mark.parametrize(("vectors", "speakers", "dim"), [(2000, 1000, 100), (900, 300, 100), (800, 40, 120)])
+def test_nothing_is_lost_where_cosine_is_the_best_possible(vectors, speakers, dim):
+    rng = np.random.default_rng(0)
+    (x, labels), (test, truth) = (
+        isotropic_speakers(rng, vectors, speakers, dim),
+        isotropic_speakers(rng, 1500, 150, dim),
+    )
+    cosine = eer(sb.cosine_scorer(test, test, transform=sb.estimate_centring(x)), truth)
+    for model in sb.self_train(x), sb.train_plda(x, labels):
+        assert eer(sb.plda_scorer(model, test, test), truth) < 1.03 * cosine
+
+
+@pytest.mark.parametrize("steady", [0, 2])
+def test_denoising_takes_the_noise_and_leaves_steady_directions(steady):
+    rng = np.random.default_rng(0)
+    labels, variances = np.arange(600) // 2, np.where(np.arange(100) < steady, 0.03, 1)
+    x = np.sqrt(1.5 - variances) * rng.normal(size=(300, 100))[labels] + np.sqrt(variances) * rng.normal(
+        size=(600, 100)
+    )
+    spectrum = np.linalg.eigvalsh(speaker_stats(x, labels).moments().within)
+    if steady:
+        assert spectrum[:steady].max() < 0.05
+    else:  # the plain estimate's would run from 0.2 to 2.5
+        np.testing.assert_allclose(spectrum, 1, atol=0.15)
+
+
+@pytest.mark.parametrize(
+    "units", [[1e5], [10, 10, 10], np.random.default_rng(0).lognormal(0, 2, 40)], ids=["one", "three", "all"]
+)
+def test_columns_in_other_units_cost_little(units):
+    (dev, error), test = corpus(), simulate(Population(dim=40), 800, 160, skew=0, name="eval")
+    scale = np.r_[units, np.ones(40 - len(units))].astype(np.float32)
+    for train in sb.self_train, lambda x: sb.train_plda(x, dev.labels):
+        scorer = sb.plda_scorer(train(dev.data * scale), test.data * scale, test.data * scale)
+        assert eer(scorer, test.labels) < 1.25 * error(train(dev.data))
 
 
 def test_row_order_and_copies_do_not_matter():

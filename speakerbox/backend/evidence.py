@@ -9,6 +9,7 @@ import numpy as np
 
 from speakerbox.backend.agglomerative import join_pairs
 from speakerbox.backend.graph import Points, distinct_points
+from speakerbox.backend.shrinkage import steepness
 from speakerbox.backend.similarity import TILE, Similarity, best_matches, cosine_similarity
 from speakerbox.backend.transform import Transform, estimate_centring, principal_axes, scatter
 from speakerbox.threads import spans
@@ -16,6 +17,8 @@ from speakerbox.threads import spans
 log = logging.getLogger(__name__)
 
 QUERIES = 4000  # vectors whose nearest neighbour is looked up
+FEW = 100  # vectors, below which neighbours cannot be told from chance
+CLEAR = 2.5  # deviations from chance at which cosines plainly find speakers
 LINKS = 32  # of one vector, which keeps memory linear however large a cluster is
 
 
@@ -23,6 +26,52 @@ def _nearest(s: Similarity, rows: np.ndarray, queries: np.ndarray) -> tuple[np.n
     """The best column and its similarity for each of `rows`, whose factors u are replaced by `queries`."""
     columns, values = best_matches(queries, s.u, s.q, 128, barred=rows)
     return columns, values + s.q[rows]
+
+
+def _real_and_chance(points: Points) -> tuple[np.ndarray, np.ndarray]:
+    """The similarities of some points to their nearest neighbours, and how high they would be by chance.
+
+    Flipping the signs of a vector's principal components makes a stranger with the same statistics.
+    """
+    s, rows = cast(Similarity, points.similarity), points.shuffled[:QUERIES]
+    mean = s.u.mean(axis=0, dtype=np.float64)
+    _, axes = principal_axes(scatter(s.u, mean, np.float32), floor=1e-8)
+    signs = np.random.default_rng(0).choice([-1, 1], (len(rows), axes.shape[1]))
+    strangers = mean + ((s.u[rows] - mean) @ axes * signs) @ axes.T
+    (_, real), (_, chance) = (_nearest(s, rows, u.astype(np.float32)) for u in (s.u[rows], strangers))
+    return real, chance
+
+
+def _clarity(x: np.ndarray) -> float:
+    """By how many deviations the usual nearest neighbour, by cosine, is nearer than chance."""
+    points = distinct_points(cosine_similarity(x))
+    if len(points.first) < FEW:
+        return 0.0
+    real, chance = _real_and_chance(points)
+    return float((np.median(real) - np.median(chance)) / max(chance.std(), 1e-4))
+
+
+def estimate_evening(raw: np.ndarray) -> Transform:
+    """Centre, and scale strong directions down if they hide who is speaking, as columns in other units would."""
+    centring = estimate_centring(raw)
+    total = scatter(raw, centring.mean)
+    if not steepness(total) or (plain := _clarity(centring.apply(raw))) > CLEAR:
+        return centring
+    variances, axes = principal_axes(total / len(raw), floor=1e-13)
+    evened = {
+        share: Transform(centring.mean, axes / np.sqrt(np.maximum(variances, np.quantile(variances, 1 - share))))
+        for share in (0.25, 0.5, 0.75)
+    }
+    clarity = {share: _clarity(transform.apply(raw)) for share, transform in evened.items()}
+    # Neural embeddings too look somewhat clearer when evened out, but score worse. So do it late, and do little.
+    if (best := max(clarity.values())) < 2 * max(plain, 0) + 0.3:
+        return centring
+    share = min(share for share in evened if clarity[share] >= 0.85 * best)
+    log.info(
+        "scaled down the strongest %d%% of the directions: neighbours are then %.1f deviations from chance, not %.1f",
+        *(100 * share, clarity[share], plain),
+    )
+    return evened[share]
 
 
 @dataclass(frozen=True)
@@ -66,19 +115,20 @@ class _Directions:
 
 
 def estimate_channel_removal(raw: np.ndarray) -> Transform:
-    """Centre, and project out directions that are stronger than the voice and carry next to none of it.
+    """Centre, even out, and project out directions that are stronger than the voice and carry next to none of it.
 
     Left in, they would rule every shrunk model, and clusters would drift to them from any start.
     """
-    centring = estimate_centring(raw)
-    found = _Directions.of(centring.apply(raw))
+    start = estimate_evening(raw)
+    found = _Directions.of(start.apply(raw))
     if len(channels := found.below(1 / 4)):
         # Weaker ones stay: with few speakers, they are where the voices of other speakers will lie.
         channels = channels[channels < np.median(np.flatnonzero(found.agreement >= found.usual))]
     if not len(channels):
-        return centring
+        return start
     log.info("removed %d strong directions as channels: neighbours found without them differ on them", len(channels))
-    return Transform(centring.mean, np.linalg.qr(found.axes[:, channels], mode="complete")[0][:, len(channels) :])
+    rest = np.linalg.qr(found.axes[:, channels], mode="complete")[0][:, len(channels) :]
+    return Transform(start.mean, rest if start.matrix is None else start.matrix @ rest)
 
 
 def first_similarity(x: np.ndarray) -> Similarity:
@@ -93,18 +143,12 @@ def first_similarity(x: np.ndarray) -> Similarity:
 def cut_chance_links(points: Points, labels: np.ndarray) -> np.ndarray:
     """Split the points' clusters wherever members are no nearer to each other than chance would put them.
 
-    Clustering groups even vectors whose speakers appear once. Flipping the signs of a vector's principal components
-    makes a stranger with the same statistics, so strangers show how near the nearest neighbour is by chance.
+    Clustering groups even vectors whose speakers appear once.
     """
-    s, rows = cast(Similarity, points.similarity), points.shuffled[:QUERIES]
-    mean = s.u.mean(axis=0, dtype=np.float64)
-    _, axes = principal_axes(scatter(s.u, mean, np.float32), floor=1e-8)
-    signs = np.random.default_rng(0).choice([-1, 1], (len(rows), axes.shape[1]))
-    strangers = mean + ((s.u[rows] - mean) @ axes * signs) @ axes.T
-    (_, real), (_, chance) = (_nearest(s, rows, u.astype(np.float32)) for u in (s.u[rows], strangers))
+    s, (real, chance) = cast(Similarity, points.similarity), _real_and_chance(points)
     # Half of the vectors that have no company fall below the median of chance, and few others do.
     lonely = 2 * np.mean(real < np.median(chance))
-    if lonely > 1 - 4 * np.sqrt(2 / len(rows)):  # within four standard errors of all
+    if lonely > 1 - 4 * np.sqrt(2 / len(real)):  # within four standard errors of all
         return np.arange(len(s))
     threshold, links = np.quantile(real, lonely), []
     for members in np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from speakerbox.backend.denoising import denoise
 from speakerbox.backend.plda import Covariances
 from speakerbox.backend.speaker_stats import split_total
 from speakerbox.jit import kernel
@@ -53,17 +54,24 @@ class Memberships:
         """Moment estimates for centred x, or None if next to no vector has company."""
         counts = self.counts()
         alive = counts > 1e-3
-        freedom = np.sum(counts[alive] - self.counts(2)[alive] / counts[alive])
+        own = self.counts(2)[alive] / counts[alive]
+        freedom = np.sum(counts[alive] - own)
         if freedom < 1 or counts.max() < 1:
             return None
-        root = np.sqrt(self.votes.sum(axis=1, keepdims=True))
+        votes = self.votes
+        mass = votes.sum(axis=1)
+        root = np.sqrt(mass)[:, None]
         means = self.sums(x)[alive] / np.sqrt(counts[alive, None]).astype(np.float32)
 
         def gram(rows: slice) -> np.ndarray:
             weighted = x[rows] * root[rows]
             return (weighted.T @ weighted).astype(np.float64)
 
-        return split_total(total, (sum(thread_map(gram, spans(len(x), ROWS))) - means.T @ means) / freedom)
+        within = (sum(thread_map(gram, spans(len(x), ROWS))) - means.T @ means) / freedom
+        # That is x^T A x / tr(A), as noisy as tr(A)^2 / tr(A^2) vectors: more than `freedom` where weights are soft.
+        squares = mass @ (mass - 2 * np.sum(votes**2 / np.maximum(counts, 1e-3)[self.index], axis=1)) + own @ own
+        freedom = freedom**2 / max(squares, freedom**2 / len(x))
+        return denoise(split_total(total, within), len(x), freedom, counts @ counts - self.counts(2).sum())
 
     def with_candidates(self, z: np.ndarray, psi: np.ndarray, fixed: np.ndarray) -> "Memberships":
         """List each vector's nearest clusters afresh, carrying its weights over. `fixed` rows keep their cluster."""

@@ -6,15 +6,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from speakerbox.backend.adaptation import adapted_covariances
+from speakerbox.backend.denoising import denoise
 from speakerbox.backend.plda import Covariances, Plda, diagonalise
 from speakerbox.backend.plda_em import plda_em
-from speakerbox.backend.shrinkage import COSINE, Shrinkage, choose_shrinkage
+from speakerbox.backend.shrinkage import COSINE, Shrinkage, choose_shrinkage, effective_rank
 from speakerbox.backend.speaker_stats import number_speakers, speaker_stats
-from speakerbox.backend.transform import BLOCK, DEAD, Transform, check_vectors, estimate_centring, estimate_whitening
+from speakerbox.backend.transform import (
+    BLOCK,
+    DEAD,
+    Transform,
+    check_vectors,
+    estimate_centring,
+    estimate_whitening,
+    scatter,
+)
 from speakerbox.errors import InputError
 from speakerbox.presets import PRESETS
 
 log = logging.getLogger(__name__)
+
+LOPSIDED = 16  # an effective rank below that of speaker embeddings
 
 
 @dataclass(frozen=True)
@@ -38,11 +49,13 @@ class PldaOptions:
         """Whitening blows up the faint directions of neural embeddings, so the default does without it."""
         if self.paper:
             return estimate_whitening(raw)
-        if labelled:  # true labels tell PLDA about channels
-            return estimate_centring(raw)
-        from speakerbox.backend.evidence import estimate_channel_removal  # loads numba
+        if labelled:  # true labels tell PLDA about channels and scales, unless a few directions set each length
+            centring = estimate_centring(raw)
+            if effective_rank(scatter(raw[:: len(raw) // 1000 + 1], centring.mean)) > LOPSIDED:
+                return centring
+        from speakerbox.backend.evidence import estimate_channel_removal, estimate_evening  # these load numba
 
-        return estimate_channel_removal(raw)
+        return estimate_evening(raw) if labelled else estimate_channel_removal(raw)
 
 
 def train_plda(
@@ -84,13 +97,14 @@ def train_plda(
         shrinkage = options.shrinkage
     elif options.paper and prior is None:
         shrinkage = Shrinkage(0, 0)
-        if (freedom := stats.size - speakers) < x.shape[1]:
+        if stats.freedom < x.shape[1]:
             log.warning(
                 "%d vectors of %d speakers show within-speaker variation in at most %d of %d dimensions, so scores "
                 "will be poor; use --preset=default, or whiten with --dims",
-                *(stats.size, speakers, freedom, x.shape[1]),
+                *(stats.size, speakers, stats.freedom, x.shape[1]),
             )
     else:
+        covariances = denoise(covariances, stats.size, stats.freedom, stats.pairs)
         shrinkage, reason = choose_shrinkage(x, labels, stats, prior)
         log.info("chose %s: %s", shrinkage, reason)
     return build_plda(raw, transform, stats.mean, covariances, shrinkage, prior, options.rank)

@@ -58,10 +58,13 @@ def _mix(own: np.ndarray, other: np.ndarray, weight: float) -> np.ndarray:
     return (1 - weight) * own + weight * other
 
 
+def effective_rank(total: np.ndarray) -> float:
+    return float(np.trace(total) ** 2 / np.vdot(total, total))
+
+
 def steepness(total: np.ndarray) -> float:
     """Of a covariance's spectrum: about 0 for i-vectors, and 0.5 to 0.9 for neural embeddings."""
-    flatness = float(np.trace(total) ** 2 / np.vdot(total, total)) / len(total)  # effective rank over dimension
-    return max(0.0, 1 - 1.5 * flatness)
+    return max(0.0, 1 - 1.5 * effective_rank(total) / len(total))
 
 
 def cautious(adapting: bool) -> Shrinkage:

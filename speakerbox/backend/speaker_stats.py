@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from speakerbox.backend.denoising import denoise
 from speakerbox.backend.plda import Covariances, isotropic
 from speakerbox.backend.transform import BLOCK, scatter
 from speakerbox.threads import spans
@@ -25,6 +26,16 @@ class SpeakerStats:
     counts: np.ndarray  # (K,) vectors of each speaker
     sums: np.ndarray  # (K, D) sum of each speaker's vectors
 
+    @property
+    def freedom(self) -> int:
+        """The degrees of freedom within speakers."""
+        return self.size - len(self.counts)
+
+    @property
+    def pairs(self) -> int:
+        """The ordered pairs of vectors that share a speaker."""
+        return int(self.counts @ (self.counts - 1))
+
     @cached_property
     def between(self) -> np.ndarray:
         """The part of `total` that the speakers' means account for."""
@@ -34,13 +45,13 @@ class SpeakerStats:
     def moments(self, without: "SpeakerStats | None" = None) -> Covariances:
         """Closed-form estimates, optionally leaving out some whole speakers."""
         total, within = self.total, self.total - self.between
-        size, freedom = self.size, self.size - len(self.counts)
+        size, freedom, pairs = self.size, self.freedom, self.pairs
         if without is not None:
             shift = without.mean - self.mean
             total = total - without.total - without.size * np.outer(shift, shift)
             within = within - (without.total - without.between)
-            size, freedom = size - without.size, freedom - (without.size - len(without.counts))
-        return split_total(total / size, within / freedom)
+            size, freedom, pairs = size - without.size, freedom - without.freedom, pairs - without.pairs
+        return denoise(split_total(total / size, within / freedom), size, freedom, pairs)
 
 
 def split_total(total: np.ndarray, within: np.ndarray) -> Covariances:
