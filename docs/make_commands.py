@@ -21,6 +21,7 @@ Options are written `--name=value` or `--name value`, in any case and with `_` o
 | `--config=FILE` | Read options, one `--name=value` a line, with `#` for comments. The command line wins. |
 | `--num-threads=N` | Threads, BLAS included. The default is `OMP_NUM_THREADS`, or else every core. |
 | `--quiet` | Log warnings and errors only. |
+| `--print-args`, `--verbose=N` | Accepted for Kaldi's scripts, and without effect. |
 | `--help` | Explain the command, with an example. |
 """
 

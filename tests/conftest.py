@@ -18,6 +18,11 @@ os.environ["SPEAKERBOX_NO_VENV"] = "1"
 
 
 @pytest.fixture
+def in_tmp(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def run():
     """Run `speakerbox ARGS` in this process and return click's result (.stdout, .stderr, .exit_code).
 

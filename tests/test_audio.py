@@ -14,13 +14,10 @@ from speakerbox.io.audio import read_audio, resample
 from speakerbox.io.datadir import read_utterances
 from speakerbox.threads import one_blas_thread
 
+pytestmark = pytest.mark.usefixtures("in_tmp")
+
 STEREO = np.column_stack([voice(), voice(seed=1)])
 MFCC = one_blas_thread()(Mfcc(MfccOptions()))  # rounds as the commands do
-
-
-@pytest.fixture(autouse=True)
-def in_tmp_path(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.parametrize(

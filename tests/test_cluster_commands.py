@@ -18,10 +18,7 @@ from speakerbox.io.similarity import write_similarity
 from speakerbox.io.tables import write_vectors
 from speakerbox.io.text import read_map
 
-
-@pytest.fixture(autouse=True)
-def in_tmp_path(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_tmp")
 
 
 def save(x, name="x.ark"):

@@ -33,7 +33,8 @@ def test_options_in_kaldis_style(run, tmp_path):
     config.write_bytes(
         "\ufeff# sizes\r\n--DIM=7  # small\r\n\r\n--dev_vectors = 30\r\n--dev-speakers=9\r\n--quiet\r\n".encode()
     )
-    run("simulate", "--dev-vectors", "20", f"--config={config}", "--eval-vectors=300", tmp_path)
+    kaldis = "--print-args=false", "--verbose=2"
+    run("simulate", "--dev-vectors", "20", f"--config={config}", "--eval-vectors=300", *kaldis, tmp_path)
     assert speakerbox.read_vectors(str(tmp_path / "dev.ark")).data.shape == (20, 7)
 
     config.write_text(f"--quiet\n--train={tmp_path}/dev.ark\n")

@@ -14,12 +14,9 @@ from speakerbox.io.models import read_plda
 from speakerbox.io.tables import read_matrices, read_vectors, table_writer, write_vectors
 from speakerbox.io.text import write_rows
 
+pytestmark = pytest.mark.usefixtures("in_tmp")
+
 MODEL = "<Plda>  [ 1 2 ]\n [\n  1 0 \n  3 2 ]\n [ 4 0.5 ]\n</Plda> "
-
-
-@pytest.fixture(autouse=True)
-def in_tmp(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture

@@ -33,6 +33,8 @@ from speakerbox.frontend.tandem import Tandem, TandemStats
 from speakerbox.io import hdf5, ivector_models, models, posteriors, similarity, speaker_models, tables
 from speakerbox.jobs import Job
 
+pytestmark = pytest.mark.usefixtures("in_tmp")
+
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
@@ -163,11 +165,6 @@ def assert_same(found, expected):
         assert_array_equal(found, expected, strict=True)
     else:
         assert found == expected
-
-
-@pytest.fixture(autouse=True)
-def in_tmp(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def test_every_kind_has_a_fixture_and_a_documented_layout():

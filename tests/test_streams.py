@@ -10,10 +10,7 @@ import pytest
 from speakerbox.errors import InputError
 from speakerbox.io.streams import open_input, open_output
 
-
-@pytest.fixture(autouse=True)
-def in_tmp(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_tmp")
 
 
 def read(name):

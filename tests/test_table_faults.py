@@ -20,13 +20,10 @@ from speakerbox.errors import InputError
 from speakerbox.io import hdf5
 from speakerbox.io.tables import TableReader, read_matrices, read_table, read_vectors, table_writer, write_vectors
 
+pytestmark = pytest.mark.usefixtures("in_tmp")
+
 X = np.arange(12, dtype=np.float32).reshape(4, 3)
 READERS = [read_vectors, lambda spec: list(read_table(spec)), lambda spec: dict(TableReader(spec))]
-
-
-@pytest.fixture(autouse=True)
-def in_tmp(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 class MakesAFolder:

@@ -26,6 +26,8 @@ from speakerbox.io.tables import (
 )
 from speakerbox.jobs import Job
 
+pytestmark = pytest.mark.usefixtures("in_tmp")
+
 EXACT = [
     ("t.ark", "t.ark"),
     ("ark,scp:t.ark,t.scp", "scp:t.scp"),
@@ -39,11 +41,6 @@ EXACT = [
 TEXT = [("ark,t:t.ark", "t.ark"), ("ark,t,scp:t.ark,t.scp", "t.scp")]
 NPY = [("t.npy", "t.npy"), ("npy:t.npy,list", "npy:t.npy,list")]
 IDS = ["z", "007", "audio/file.wav", "话者", "1e3", "a,b", "x" * 300, "ids", "PKL", "[", "7"]
-
-
-@pytest.fixture(autouse=True)
-def in_tmp(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def random(*shape, dtype=np.float32):

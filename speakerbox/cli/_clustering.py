@@ -65,10 +65,12 @@ def ap_options(**values: Any) -> ApOptions:
 
 
 def load_similarity(vectors: str, transform: str | None, similarity: str | None) -> tuple[list[str], AnySimilarity]:
-    """What `similarity_options` name. A similarity file was made with its transform, and needs none now."""
+    """What `similarity_options` name."""
     from speakerbox.backend.similarity import cosine_similarity
     from speakerbox.io.similarity import read_dense_similarity, read_similarity_of
 
+    if similarity and transform:
+        raise click.UsageError("give --transform or --similarity: a similarity already holds its transform's effect")
     ids, x = load_vectors(vectors)
     if similarity:
         del x

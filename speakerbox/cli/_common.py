@@ -37,6 +37,9 @@ class Command(click.Command):
             click.Option(["--config"], metavar="FILE", multiple=True, help="Read options, one --name=value a line."),
             click.Option(["--num-threads"], type=click.IntRange(1), help="Threads, BLAS included.  [default: all]"),
             Flag(["--quiet"], type=bool, default=False, metavar="[true|false]", help="Log warnings and errors only."),
+            # Kaldi's scripts pass these two to any program. They change nothing here.
+            Flag(["--print-args"], type=bool, hidden=True, expose_value=False),
+            click.Option(["--verbose"], type=int, hidden=True, expose_value=False),
         ]
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
@@ -20,41 +21,63 @@ _TABLE = re.compile(r"VECTORS|FEATS|FEATURES|VAD|POSTERIORS|TABLE")
 _FILE = re.compile(r"FILE|MODEL|KEY|LABELS|UTT2SPK|SPK2UTT")
 
 
-def _named_files(ctx: click.Context) -> Iterator[tuple[str, bool, bool]]:
-    """Each file that the command line names, whether it is an output, and whether it is a table."""
+class _File(NamedTuple):
+    name: str
+    role: str  # the same for FEATS, FEATS_IN and FEATS_OUT
+    is_output: bool
+    is_table: bool
+
+
+def _named_files(ctx: click.Context) -> Iterator[_File]:
     for param in ctx.command.params:
         is_argument = isinstance(param, click.Argument)
         shown = param.human_readable_name if is_argument else param.metavar or ""
         value = ctx.params.get(str(param.name))
         if param.type is click.STRING and (is_argument or _FILE.match(shown) or _TABLE.match(shown)):
+            label = shown if is_argument else param.opts[0]
+            role = re.sub(r"[-_](IN|OUT)$", "", label)
             for name in value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else [value]:
                 if name:
-                    is_output = _OUTPUT.fullmatch(shown if is_argument else param.opts[0])
-                    yield name, bool(is_output), bool(_TABLE.match(shown))
+                    yield _File(name, role, bool(_OUTPUT.fullmatch(label)), bool(_TABLE.match(shown)))
+
+
+def _read(file: _File) -> list[str]:
+    from speakerbox.io.specifiers import parse_rspecifier
+
+    with suppress(InputError):  # not a table, or a fault that its reader reports
+        spec = parse_rspecifier(file.name)
+        return list(filter(None, (spec.name, spec.index)))
+    return [file.name]
+
+
+def _written(file: _File) -> list[str]:
+    from speakerbox.io.specifiers import parse_wspecifier
+    from speakerbox.io.streams import SPECIFIER
+
+    if file.is_table:
+        spec = parse_wspecifier(file.name)
+        return [] if spec.kind == "scp" else list(filter(None, (spec.name, spec.index)))  # scp: says where entries go
+    if SPECIFIER.match(file.name):
+        raise InputError(f"cannot write {file.name}: this output is not a table, so give its name without a prefix")
+    return [file.name]
 
 
 def check_outputs(ctx: click.Context) -> int:
-    """Refuse outputs that could not be written, before any work is done. Returns how many there are."""
-    from speakerbox.io.specifiers import parse_wspecifier
-    from speakerbox.io.streams import SPECIFIER, check_writable, is_replaceable
+    """Refuse outputs that could not be written, or would destroy an input, before any work. Returns their number."""
+    from speakerbox.io.streams import check_writable, is_replaceable
 
-    outputs = [(name, is_table) for name, is_output, is_table in _named_files(ctx) if is_output]
-    names: list[str] = []
-    for name, is_table in outputs:
-        if is_table:
-            spec = parse_wspecifier(name)
-            if spec.kind != "scp":  # that one is read: it says where the entries go
-                names += filter(None, (spec.name, spec.index))
-        elif SPECIFIER.match(name):
-            raise InputError(f"cannot write {name}: this output is not a table, so give its name without a prefix")
-        else:
-            names.append(name)
-    paths = [os.path.realpath(name) for name in names if is_replaceable(name)]
-    for name in names:
+    files = list(_named_files(ctx))
+    inputs = {(os.path.realpath(name), file.role) for file in files if not file.is_output for name in _read(file)}
+    outputs = [(name, file.role) for file in files if file.is_output for name in _written(file)]
+    paths = [os.path.realpath(name) for name, _ in outputs if is_replaceable(name)]
+    for name, role in outputs:
         check_writable(name)
-        if paths.count(os.path.realpath(name)) > 1:
+        if paths.count(path := os.path.realpath(name)) > 1:
             raise InputError(f"cannot write {name}: it is named as two outputs")
-    return len(outputs)
+        # FEATS_OUT may replace FEATS: that is an update in place.
+        if path in paths and os.path.isfile(path) and path in dict(inputs) and (path, role) not in inputs:
+            raise InputError(f"cannot write {name}: it is also an input, which would be lost; give another name")
+    return sum(file.is_output for file in files)
 
 
 def with_inputs(ctx: click.Context, message: str) -> str:
@@ -62,10 +85,10 @@ def with_inputs(ctx: click.Context, message: str) -> str:
     from speakerbox.io.streams import SPECIFIER, describe
 
     files = list(_named_files(ctx))
-    parts = (part for name, _, _ in files for part in SPECIFIER.sub("", name).strip("| ").split(","))
+    parts = (part for file in files for part in SPECIFIER.sub("", file.name).strip("| ").split(","))
     if any(re.search(rf"(?<![\w.-]){re.escape(describe(part))}(?![\w.-])", message) for part in parts):
         return message
-    inputs = list(dict.fromkeys(describe(name) for name, is_output, _ in files if not is_output))
+    inputs = list(dict.fromkeys(describe(file.name) for file in files if not file.is_output))
     return f"{message} (given {some(inputs)})" if inputs else message
 
 

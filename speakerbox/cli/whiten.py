@@ -29,7 +29,9 @@ def _parse_dims(ctx: click.Context, param: click.Parameter, text: str | None) ->
 @click.option("--transform", metavar="FILE", help="Or apply this saved one.")
 @click.option("--dims", metavar="X:Y", callback=_parse_dims, help="Keep eigenvectors X to Y, from 1, strongest first.")
 @flag("--whiten", True, "With false, only centre and length-normalise.")
-@flag("--drop-channels", False, "In place of whitening, remove the directions of channels, as plda-self-train does.")
+@flag(
+    "--drop-channels", False, "In place of whitening, take out channels and dwarfing scales, as plda-self-train does."
+)
 @flag("--length-norm", None, "Scale each result to length 1.  [default: true, or as saved]")
 @click.option("--write-transform", metavar="FILE", help="Save the transform.")
 @click.argument("vectors_in", required=False)
