@@ -41,7 +41,7 @@ backend_stages() {
     if [[ -f ${dev_utt2spk:-} ]]; then
       mkdir -p "$exp/supervised"
       launch --once "$exp/supervised/log/train" \
-        speakerbox plda-train "${labelled_vectors:-$dev_vectors}" "$dev_utt2spk" "$exp/supervised/final.h5"
+        speakerbox plda-train --skip-unlabelled "$dev_vectors" "$dev_utt2spk" "$exp/supervised/final.h5"
       plda_system supervised "$exp/supervised/final.h5"
     else
       say "the training vectors have no speaker labels, so there is no supervised system"

@@ -20,6 +20,8 @@
 #                      a word. --opt=FILE and ark:FILE count, as do a folder's own files, those that an scp lists
 #                      and those that a pipe's command names.
 # merge OUT PART...    Concatenate; OUT appears whole or not at all. A PART with $JOB in it stands for $nj files.
+# config_number FILE NAME
+#                      The last value that a command's options file gives the numeric option --NAME, if any.
 # say TEXT, die TEXT, usage, $root (the checkout), $steps.
 #
 # Recipes source recipe.sh instead, which adds stages and the back end.
@@ -31,7 +33,7 @@ fi
 set -euo pipefail
 shopt -s inherit_errexit
 
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+root=$(cd -P "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export steps=$root/recipes/steps
 if [[ -z ${SPEAKERBOX_NO_VENV:-} && -e $root/.venv/.installed && $PATH != "$root/.venv/bin:"* ]]; then
   export PATH=$root/.venv/bin:$PATH
@@ -112,6 +114,10 @@ _read_config() {
       _set_option "$1:$_number: " "${BASH_REMATCH[1]}"
     fi
   done <<<"$(sed 's/\r$//; s/\r/\n/g' "$1")"
+}
+
+config_number() {
+  tr '\r' '\n' <"$1" | sed -nE "s/^[^#-]*--${2//-/[-_]}[[:space:]=\"']+(-?[0-9.]+).*/\1/Ip" | tail -n 1
 }
 
 parse_options() {

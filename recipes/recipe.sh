@@ -21,7 +21,7 @@
 #                           and keep the command for --trials. `add_system --whole` is for a command without --job.
 # plda_system NAME MODEL [OPTION...]    add_system for plda-score on $enroll_vectors, $enroll_map and $test_vectors.
 # backend_stages N          Stages N to N+3: cosine and cosine-centred, paper-round<r> (in $exp/paper), default, and
-#                           supervised, on $labelled_vectors if dev_utt2spk covers only those.
+#                           supervised, on the vectors that dev_utt2spk covers.
 # report_table KEY [--plot=FILE] [--baseline=NAME] SYSTEM...    A Markdown table on stdout.
 # backend_table             That table for the systems of backend_stages, with $exp/det.png.
 # write_results TITLE TEXT  Write them, and then standard input, to $exp/results.md, as the stage ends.
@@ -87,12 +87,13 @@ _forget_stages() {
 
 finished() { [[ -e $exp/stages/$1/done ]]; }
 
+_corpus() { [[ -z ${corpus:-} ]] || realpath -m -- "$corpus"; }
+
 _stage() {
   local optional=$1 number=$2 title=$3 folder=$exp/stages/$2 inputs same=false
   _close_stage || exit
   ((number <= stop_stage)) || return 1
-  inputs=$(echo "$_recipe" && _fingerprint "${@:4}") || exit
-  inputs=${inputs//"$exp"/<exp>}
+  inputs=$(echo "$_recipe" && _state "${@:4}") || exit
   if [[ -f $folder/inputs && $(<"$folder/inputs") == "$inputs" ]]; then same=true; fi
   if ((number < stage)); then
     if ! finished "$number"; then
@@ -106,6 +107,7 @@ _stage() {
   say "stage $number: $title"
   $same || _forget_stages "$number" || exit
   mkdir -p "$folder" && rm -f "$folder/done" "$folder/results.md" && echo "$inputs" >"$folder/inputs" || exit
+  _corpus >"$folder/corpus" || exit
   _open_stage=$number
   export SPEAKERBOX_STAGE=$folder
 }
@@ -129,8 +131,16 @@ add_system() {
   if [[ $1 == --whole ]]; then whole=true && shift; fi
   words=("--whole=$whole" -- "${@:2}")
   _score "${main_trials:?}" "$exp/scores/$1.txt" "${words[@]}"
-  # Without $exp in it, the command stays right when the experiment is moved or copied.
+  # Without $exp in it, the command stays right when the experiment is copied.
   printf '%s\0' "${words[@]//"$exp"/<exp>}" >"$exp/stages/$_open_stage/$1.scorer"
+  _state "${@:3}" >"$exp/stages/$_open_stage/$1.scorer.inputs"
+}
+
+# The fingerprint of these words, wherever the experiment lies.
+_state() {
+  local state
+  state=$(_fingerprint "$@")
+  echo "${state//"$exp"/<exp>}"
 }
 
 # _score TRIALS SCORES --whole=X -- COMMAND...
@@ -141,18 +151,28 @@ _score() {
 }
 
 _rescore() {
-  local dir scorer name words systems=()
+  local dir stem list count=1 scorer name words systems=()
   [[ -f $trials ]] || die "--trials: $trials is not a file"
   for dir in "$exp"/stages/[0-9]*; do
     finished "${dir##*/}" || die "--trials needs a finished experiment, and stage ${dir##*/} of $exp is not"
+    [[ -z $(_corpus) || $(_corpus) == "$(<"$dir/corpus")" ]] ||
+      die "--trials scores the vectors that $exp ran on, which are not those of $corpus"
   done
-  dir=$exp/rescored/$(basename -- "$trials")
+  # Lists of one name, such as data/*/trials, each get a folder.
+  stem=$exp/rescored/$(basename -- "$trials") list=$(realpath -- "$trials")
+  dir=$stem
+  while [[ -f $dir/list && $(<"$dir/list") != "$list" ]]; do dir=$stem-$((++count)); done
+  mkdir -p "$dir"
+  printf '%s\n' "$list" >"$dir/list"
   while IFS= read -r -d '' scorer; do
     name=$(basename "$scorer" .scorer)
     mapfile -d '' words <"$scorer"
+    words=("${words[@]//<exp>/"$exp"}")
+    [[ $(<"$scorer.inputs") == "$(_state "${words[@]:3}")" ]] ||
+      die "--trials: the vectors or the model of $name have changed or moved since it ran. Run the recipe again first."
     ((${#systems[@]})) || rm -f "$dir/results.md" "$dir/det.png"
     say "scoring $trials with $name"
-    _score "$trials" "$dir/$name.txt" "${words[@]//<exp>/"$exp"}"
+    _score "$trials" "$dir/$name.txt" "${words[@]}"
     systems+=("$name=$dir/$name.txt")
   done < <(find "$exp/stages" -name '*.scorer' -print0 | sort -zV)
   ((${#systems[@]})) || die "$exp has no trained system"

@@ -34,6 +34,14 @@ def test_jobs_get_their_numbers_and_paths_stay_text(tmp_path, where):
         assert "# Ended (code 0)" in (folder / f"log/x.{job}.log").read_text()
 
 
+def test_redirections_and_words_that_look_like_them(tmp_path):
+    words = ["echo", "<unk>", "JOB", ">partJOB.txt", ";", "echo", "aside", "1>&2"]
+    assert launch("JOB=1:2", "JOB.log", *words, cwd=tmp_path).returncode == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["1.log", "2.log", "part1.txt", "part2.txt"]
+    assert (tmp_path / "part2.txt").read_text() == "<unk> 2\n"
+    assert "\naside\n" in (tmp_path / "1.log").read_text()
+
+
 @anywhere
 def test_a_failure_early_in_a_pipe_is_reported_with_its_log(tmp_path, where):
     script = "echo last words of JOB; test JOB != 2"

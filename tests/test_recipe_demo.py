@@ -61,6 +61,7 @@ def test_another_list_is_scored_by_a_moved_experiment_in_more_jobs_than_trials(d
 def test_other_data_replaces_every_result(demo, tmp_path):
     exp = shutil.copytree(demo[0], tmp_path / "exp")
     shell("speakerbox", "simulate", *SMALL, "--seed=1", tmp_path / "corpus")
+    labels = (tmp_path / "corpus/dev.utt2spk").read_text().splitlines(True)
     (tmp_path / "corpus/dev.utt2spk").unlink()
     options = ["--corpus", tmp_path / "corpus", "--exp", exp, "--rounds", 1]
     assert "other data or settings" in run_sh(*options, "--stage", 2, ok=False).stderr
@@ -72,6 +73,19 @@ def test_other_data_replaces_every_result(demo, tmp_path):
     (tmp_path / "unlabelled").write_text(" ".join((exp / "trials").read_text().split()[:2]))
     assert "no error rates" in run_sh("--exp", exp, "--trials", tmp_path / "unlabelled").stderr
     assert len(scores(exp / "rescored/unlabelled/default.txt")) == 1
+
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/unlabelled").write_text((tmp_path / "unlabelled").read_text() + "\n")
+    run_sh(*options, "--trials", tmp_path / "other/unlabelled")
+    assert sorted(path.name for path in (exp / "rescored").iterdir()) == ["unlabelled", "unlabelled-2"]
+    elsewhere = ["--corpus", tmp_path / "other", "--exp", exp, "--trials", tmp_path / "unlabelled"]
+    assert "which are not those of" in run_sh(*elsewhere, ok=False).stderr
+
+    (tmp_path / "corpus/dev.utt2spk").write_text("".join(labels[::2]))  # some labels, added later
+    assert "supervised" in error_rates(run_sh(*options, "--stage", 4).stdout)
+
+    shutil.copy(tmp_path / "corpus/dev.ark", tmp_path / "corpus/eval.ark")
+    assert "have changed or moved" in run_sh("--exp", exp, "--trials", tmp_path / "unlabelled", ok=False).stderr
 
 
 def test_without_a_corpus_it_simulates_one(tmp_path):

@@ -10,7 +10,7 @@ from recipe_helpers import ROOT, run_sh, shell
 from scipy.signal import lfilter
 from test_ivector_commands import FEATURES, write
 
-from speakerbox.io.tables import read_vectors
+from speakerbox.io.tables import read_matrices, read_vectors
 from speakerbox.io.text import read_durations, read_map
 
 
@@ -83,6 +83,39 @@ def test_recipe(corpus, tmp_path, run):
     assert metrics["eer_percent"] < 10
     results = (exp / "results.md").read_text()
     assert all(text in results for text in ("35 of 36", "cosine", "paper-round1", "default", "supervised"))
+
+    soundfile.write(corpus / "WAVE/SPEAKER0016/000160001.WAV", np.ones(4000), 16000)
+    assert "stage 1 (Features) ran on other data" in run_sh(*recipe, "--skip-bad", "--stage=2", ok=False).stderr
+
+
+def test_recipe_with_phones_on_one_channel_of_two(corpus, tmp_path):
+    pytest.importorskip("pocketsphinx")
+    halves = [
+        line.split()[1] for half in ("train", "test") for line in (corpus / half / "wav.scp").read_text().splitlines()
+    ]
+    for path in halves:
+        soundfile.write(corpus / path, soundfile.read(corpus / path)[0][:, None] * [0, 1], 16000)
+    config = tmp_path / "mfcc.conf"
+    config.write_text((ROOT / "conf/mfcc-16k.conf").read_text() + "# --channel=0\n--Channel = 1  # the far end\r\n")
+    options = ["--corpus", corpus, "--exp", tmp_path / "exp", "--mfcc-config", config, "--stop-stage=1"]
+    run_sh("--recipe", "speechocean", *options, "--tandem", "--vad=none")
+    assert {x.shape for _, x in read_matrices(f"scp:{tmp_path}/exp/feats/eval/feats.scp")} == {(48, 36 + 52)}
+
+
+def test_durations_follow_the_frame_shift(corpus, tmp_path):
+    config = tmp_path / "mfcc.conf"
+    config.write_text("--frame_shift=20\n")
+    options = ["--mfcc-config", config, "--vad=none", "--num-gauss=2", "--ivector-dim=2", "--extractor-iters=1"]
+    run_sh("--recipe", "speechocean", "--corpus", corpus, "--exp", tmp_path / "exp", *options, "--stop-stage=4")
+    assert set(read_durations(tmp_path / "exp/ivectors/dev.utt2dur").values()) == {0.48}  # 24 whole frames in 0.5 s
+
+
+@pytest.mark.parametrize("option", ["--posteriors=scp:states.scp", "--non-speech=sil"])
+def test_a_linked_step_refuses_options_that_would_do_nothing(corpus, tmp_path, option):
+    (tmp_path / "steps").symlink_to(ROOT / "recipes/steps")
+    step = [tmp_path / "steps/make_features.sh", "test", tmp_path / "feats"]
+    assert " is for --" in shell(step[0], option, *step[1:], cwd=corpus, ok=False).stderr
+    assert "36 utterances done" in shell(*step, cwd=corpus).stderr
 
 
 def test_preparation(corpus, tmp_path, run):

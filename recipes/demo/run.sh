@@ -18,7 +18,7 @@ if [[ -n $corpus ]]; then
   data=$(realpath -- "$corpus")
 fi
 
-if stage 0 "Prepare the data" "corpus=${corpus:+$data}" "seed=$seed" "${corpus:+$data/eval.utt2spk}"; then
+if stage 0 "Prepare the data" "seed=$seed" "${corpus:+$data/eval.utt2spk}"; then
   [[ -n $corpus ]] || launch --once "$exp/log/simulate" speakerbox simulate --seed="$seed" \
     --dev-vectors=2500 --dev-speakers=250 --eval-vectors=600 --eval-speakers=100 "$data"
   launch --once "$exp/log/trials" speakerbox trials-all-pairs "$data/eval.utt2spk" "$exp/trials"

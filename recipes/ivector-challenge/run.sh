@@ -95,19 +95,24 @@ fi
 if stage 7 "Single enrolment on the model vectors" "rounds=$rounds" "max-iter=$max_iter" "rank=$rank"; then
   "$steps/self_train.sh" --preset paper --rounds "$rounds" --max-iter "$max_iter" --rank "$rank" \
     "$enroll_vectors" "$exp/single"
-  once "$exp/stages/7/table.done" single_enrolment "$exp/single"
+  once "$exp/stages/7/table.done" single_enrolment "$exp/single" "keep=$keep_scores"
 fi
 
 if stage 8 "Multiple enrolment on the model vectors"; then
   "$steps/self_train.sh" --preset paper --rounds 1 --max-iter "$max_iter" --rank "$rank" "$dev" "$exp/multiple"
-  once "$exp/stages/8/table.done" multiple_enrolment "$exp/multiple"
+  once "$exp/stages/8/table.done" multiple_enrolment "$exp/multiple" "keep=$keep_scores"
   measured paper-round1 plda_system "$exp/multiple/final.h5"
 fi
 
 if stage 9 "Submission and report"; then
   mkdir -p "$exp/submission"
+  for file in "$exp"/submission/*.txt.bz2; do # one from earlier scores would pass for this run's
+    name=$(basename "$file" .txt.bz2)
+    [[ " $submit " == *" $name "* || (-f $exp/scores/$name.txt && $file -nt $exp/scores/$name.txt) ]] || rm -f "$file"
+  done
   for name in $submit; do
-    [[ -f $exp/scores/$name.txt ]] || die "--submit: no scores of a system '$name' in $exp/scores"
+    [[ -f $exp/scores/$name.txt ]] ||
+      die "--submit: no scores of '$name' in $exp/scores. If it is a system of an earlier stage, run without --stage."
     launch --once "$exp/submission/log/$name" \
       speakerbox challenge-submit "$exp/scores/$name.txt" "$exp/submission/$name.txt.bz2"
   done

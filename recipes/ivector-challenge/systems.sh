@@ -30,6 +30,7 @@ whitening() {
 measured() {
   local keep=$keep_scores
   if [[ $1 == --keep ]]; then keep=true && shift; fi
+  [[ " $submit " != *" $1 "* ]] || keep=true
   local stem=$exp/stages/$_open_stage/$1
   once "$stem.done" _measured "$keep" "$stem" "$exp/scores/$1.txt" "$data/key.h5" "$dev" "$@"
 }

@@ -30,7 +30,7 @@ if stage 0 "Prepare the data" "$corpus/train" "$corpus/test"; then
 fi
 
 front_end=(--mfcc-config="$mfcc_config" --delta-order="$delta_order" --norm="$norm" --vad="$vad" --skip-bad="$skip_bad")
-if stage 1 "Features" "${front_end[@]}" "tandem=$tandem"; then
+if stage 1 "Features" "${front_end[@]}" "tandem=$tandem" "$data/dev" "$data/eval"; then
   "$steps/make_features.sh" "${front_end[@]}" --tandem="$tandem" "$data/dev" "$feats/dev"
   if $tandem; then front_end+=(--tandem-pca="$feats/dev/tandem.h5"); fi
   "$steps/make_features.sh" "${front_end[@]}" "$data/eval" "$feats/eval"
@@ -47,8 +47,10 @@ if stage 3 "I-vector extractor" "${extractor[@]}"; then
 fi
 
 if stage 4 "I-vectors and trials"; then
+  shift_ms=$(config_number "$mfcc_config" frame-shift)
   for set in dev eval; do
-    "$steps/extract_ivectors.sh" "$exp/extractor/final.h5" "$feats/$set/feats.scp" "$ivectors/$set"
+    "$steps/extract_ivectors.sh" ${shift_ms:+--frame-shift="$shift_ms"} \
+      "$exp/extractor/final.h5" "$feats/$set/feats.scp" "$ivectors/$set"
     # Without the utterances that --skip-bad left out, which the features stage has named and counted.
     rm -f "$ivectors/$set.utt2spk"
     if [[ -f $data/$set/utt2spk ]]; then

@@ -48,15 +48,15 @@ need() {
 
 # In a Kaldi data folder, an utterance whose speaker is unknown is its own speaker. Supervised training leaves it out.
 list_labelled() {
-  rm -f "$exp/ivectors/dev.utt2spk"
+  local list=$exp/ivectors/dev.utt2spk
+  rm -f "$list"
   [[ -f $data/dev/utt2spk ]] || return 0
-  awk '{ sub(/\r$/, "") } NR == FNR { if ($1 != $2 "") known[$1]; next } $1 in known' \
-    "$data/dev/utt2spk" "$exp/ivectors/dev.scp" >"$exp/ivectors/labelled.scp"
-  [[ ! -s $exp/ivectors/labelled.scp ]] || cp "$data/dev/utt2spk" "$exp/ivectors/dev.utt2spk"
+  awk '{ sub(/\r$/, "") } NF && $1 != $2 ""' "$data/dev/utt2spk" >"$list"
+  [[ -s $list ]] || rm "$list"
 }
 
 front_end() {
-  local set options=(--condition="$condition" --gender="$gender" --extended="$extended") name sources=()
+  local set options=(--condition="$condition" --gender="$gender" --extended="$extended") name shift_ms sources=()
 
   if [[ -z $data ]]; then
     for name in "sre10=$sre10" "swb2-phase1=$swb2_phase1" "swb2-phase2=$swb2_phase2" "swb2-phase3=$swb2_phase3" \
@@ -74,6 +74,8 @@ front_end() {
   else
     data=$(realpath -- "$data") about="The data folders and trials in $(code "$data")."
     need "$data"/{dev,enroll,test}/wav.scp "$data/trials"
+    [[ ! -f $data/enroll/utt2spk || -f $data/enroll/spk2utt ]] ||
+      die "$data/enroll has utt2spk but no spk2utt. Add it, or remove utt2spk if the trials name single utterances."
   fi
 
   options=(--mfcc-config="$mfcc_config")
@@ -111,12 +113,14 @@ front_end() {
   fi
 
   if stage 4 I-vectors "$exp/extractor/final.h5" "$exp"/feats/{dev,enroll,test}/feats.scp; then
+    shift_ms=$(config_number "$mfcc_config" frame-shift)
     for set in "${sets[@]}"; do
-      "$steps/extract_ivectors.sh" "$exp/extractor/final.h5" "$exp/feats/$set/feats.scp" "$exp/ivectors/$set"
+      "$steps/extract_ivectors.sh" ${shift_ms:+--frame-shift="$shift_ms"} \
+        "$exp/extractor/final.h5" "$exp/feats/$set/feats.scp" "$exp/ivectors/$set"
     done
     list_labelled
   fi
-  ivectors=$exp/ivectors main_trials=$data/trials enroll_map=$data/enroll/spk2utt labelled_vectors=$ivectors/labelled.scp
+  ivectors=$exp/ivectors main_trials=$data/trials enroll_map=$data/enroll/spk2utt
 }
 
 if [[ -z $ivectors ]]; then

@@ -30,6 +30,11 @@ data=${args[0]} dir=${args[1]}
 [[ $vad =~ ^(energy|phones|none)$ ]] || die "--vad takes energy, phones or none, not '$vad'"
 [[ -z $labels ]] || vad=phones
 [[ -z $tandem_pca ]] || tandem=true
+needs_posteriors=false
+if $tandem || $write_posteriors; then needs_posteriors=true; fi
+$needs_posteriors || [[ -z $posteriors ]] || die "--posteriors is for --tandem, --tandem-pca or --write-posteriors"
+[[ $vad == phones || -z $non_speech ]] || die "--non-speech is for --vad phones or --labels"
+[[ -r $mfcc_config ]] || die "cannot read the options file $mfcc_config"
 mkdir -p -- "$dir"
 dir=$(cd -- "$dir" && pwd) # The scp files must work from any folder.
 
@@ -41,15 +46,13 @@ if ((nj == 1)) && [[ $cmd == "speakerbox launch" ]]; then
   ((nj <= $(nproc))) || nj=$(nproc)
 fi
 
-needs_posteriors=false
-if $tandem || $write_posteriors; then needs_posteriors=true; fi
-
 # The built-in recogniser supplies whatever the user has not, in one pass.
 if [[ ($vad == phones && -z $labels) || ($needs_posteriors == true && -z $posteriors) ]]; then
   outputs=("$dir/phones.$JOB.ctm")
   if $needs_posteriors && [[ -z $posteriors ]]; then outputs+=("ark,scp:$dir/states.$JOB.ark,$dir/states.$JOB.scp"); fi
-  launch --once --jobs "$nj" "$dir/log/phones" \
-    speakerbox phones-recognise --job="$JOB/$nj" --skip-bad="$skip_bad" "$data" "${outputs[@]}"
+  channel=$(config_number "$mfcc_config" channel)
+  launch --once --jobs "$nj" "$dir/log/phones" speakerbox phones-recognise --job="$JOB/$nj" \
+    ${channel:+--channel="$channel"} --skip-bad="$skip_bad" "$data" "${outputs[@]}"
   merge "$dir/phones.ctm" "$dir/phones.$JOB.ctm"
   labels=${labels:-ctm:$dir/phones.ctm}
   if ((${#outputs[@]} == 2)); then

@@ -1,10 +1,13 @@
+import logging
 from typing import Any
 
 import click
 
 from speakerbox.cli import _training
-from speakerbox.cli._common import command
+from speakerbox.cli._common import command, flag
 from speakerbox.cli._files import load_vectors
+
+log = logging.getLogger(__name__)
 
 
 @command(
@@ -19,10 +22,13 @@ from speakerbox.cli._files import load_vectors
     metavar="FILE",
     help="The labels are clusters found on this similarity. The default preset then checks and refines them.",
 )
+@flag("--skip-unlabelled", False, "Leave out the vectors that UTT2SPK lacks, instead of failing.")
 @click.argument("vectors")
 @click.argument("utt2spk")
 @click.argument("model_out")
-def main(vectors: str, utt2spk: str, model_out: str, similarity: str | None, **rest: Any) -> None:
+def main(
+    vectors: str, utt2spk: str, model_out: str, similarity: str | None, skip_unlabelled: bool, **rest: Any
+) -> None:
     """Train PLDA from speaker labels or clusters.
 
     The model is Gaussian, with a speaker subspace and a full residual covariance. It carries its preprocessing, so
@@ -31,13 +37,18 @@ def main(vectors: str, utt2spk: str, model_out: str, similarity: str | None, **r
     training = _training.Training(**rest)
     if not similarity and (training.known or training.utt2dur or training.write_labels):
         raise click.UsageError("--known, --utt2dur and --write-labels are for clusters, and need --similarity")
+    if similarity and skip_unlabelled:
+        raise click.UsageError("--skip-unlabelled is for true labels, and not for clusters")
     from speakerbox.backend.plda_training import train_plda
     from speakerbox.io.models import write_plda
-    from speakerbox.io.speakers import read_speakers
+    from speakerbox.io.speakers import read_known_speakers, read_speakers
 
     options = training.options()
     ids, raw = load_vectors(vectors)
-    labels = read_speakers(utt2spk, ids)
+    labels = read_known_speakers(utt2spk, ids) if skip_unlabelled else read_speakers(utt2spk, ids)
+    if labels.min() < 0:
+        log.warning("left out %d of the %d vectors, which have no speaker", (labels < 0).sum(), len(ids))
+        raw, labels = raw[labels >= 0], labels[labels >= 0]
     preprocessing = _training.load_transform(training.transform, options, raw, labelled=not similarity)
     hints = training.hints(ids)
     if similarity:

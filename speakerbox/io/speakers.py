@@ -1,5 +1,6 @@
 """Speaker labels, genders and durations for a set of vectors or utterances."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from speakerbox.errors import InputError, some
 from speakerbox.io.text import read_durations, read_map
+
+log = logging.getLogger(__name__)
 
 GENDERS = {"f": "f", "female": "f", "m": "m", "male": "m"}
 
@@ -22,6 +25,8 @@ def read_known_speakers(utt2spk: str, ids: Sequence[str]) -> np.ndarray:
     rows = [row for row, name in enumerate(ids) if name in speakers]
     if not rows:
         raise InputError(f"{utt2spk}: names none of the vectors, whose ids are like {some(ids, 2)}")
+    level = logging.WARNING if len(rows) < len(speakers) else logging.INFO
+    log.log(level, "%s: %d of its %d utterances are among the %d vectors", utt2spk, len(rows), len(speakers), len(ids))
     known = np.full(len(ids), -1)
     known[rows] = np.unique([speakers[ids[row]] for row in rows], return_inverse=True)[1]
     return known

@@ -11,7 +11,7 @@ from speakerbox.threads import THREAD_VARIABLES
 
 RANGE = re.compile(r"([A-Za-z_]\w*)=(\d+)(?::(\d+))?")
 MOST_JOBS = 100_000
-_OPERATOR = re.compile(r"(\|\|?$|&&$|;$|2>&1$|[12&]?>>?|<)?(.*)", re.DOTALL)
+_OPERATOR = re.compile(r"(\|\|?$|&&$|;$|[12]?>&[12]$|[12&]?>>?|<(?!.*>$))?(.*)", re.DOTALL)  # <unk> is text
 
 
 class Task(NamedTuple):
@@ -53,7 +53,8 @@ def expand(words: Sequence[str]) -> list[Task]:
 def _split_at(name: str, word: str) -> list[str]:
     """Cut `word` where the job's number goes: not inside a longer word, nor in the name of a file that exists."""
     pieces, start = [], 0
-    for match in re.finditer(rf"(?<![A-Za-z]){name}(?![A-Za-z])", word) if name else ():
+    letter = "[A-Z]" if name.isupper() else "[A-Za-z]"  # so partJOB is two words
+    for match in re.finditer(rf"(?<!{letter}){name}(?![A-Za-z])", word) if name else ():
         if not _names_a_file(word, match.start(), match.end()):
             pieces.append(word[start : match.start()])
             start = match.end()
