@@ -12,7 +12,16 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from speakerbox import InputError, read_vectors, self_train, write_vectors
+from speakerbox import (
+    InputError,
+    PldaOptions,
+    cosine_scorer,
+    plda_scorer,
+    read_plda,
+    read_vectors,
+    self_train,
+    write_vectors,
+)
 from speakerbox.cli import speakerbox
 from speakerbox.io.models import read_transform
 
@@ -73,6 +82,8 @@ def test_a_missing_output_folder_is_found_before_any_input_is_read(run, name, in
         ("plda-self-train ark,s:dev.ark dev.ark", "dev.ark: it is also an input"),
         ("whiten --train=dev.ark eval.ark ark,t:dev.ark", "dev.ark: it is also an input"),
         ("ap-cluster --transform=white.h5 --similarity=similarity.h5 dev.ark labels", "--transform or --similarity"),
+        ("cosine-score --cohort-top=5 eval.ark eval.ark key new", "--cohort-top needs --cohort"),
+        ("scores-fuse --p-target=0.01 scores scores new", "--p-target needs --key"),
         ("ap-cluster absent.ark ark,t:labels", "give its name without a prefix"),
         ("whiten --train=absent.ark absent.ark white.txt", "'white.txt' does not name a table"),
         ("whiten --train=absent.ark absent.ark ark,scp:a.ark,nowhere/a.scp", "cannot write nowhere/a.scp"),
@@ -258,3 +269,33 @@ def test_the_main_job_with_odd_ids_and_every_kind_of_table(run, table):
     plain, found = main_job("dev.ark", pairs(ids)), main_job(table[1], pairs(odd))
     assert found[1::3] == odd[:20]
     np.testing.assert_allclose(np.double(found[2::3]), np.double(plain[2::3]), atol=1e-3)
+
+
+def test_scores_before_ids_that_are_numbers(run):
+    Path("first").write_text("16 0031 0032\n-2.5 0031 0047\n")
+    assert run("scores-fuse", "first", "first", "-").stdout == "0031 0032 32\n0031 0047 -5\n"
+    Path("either").write_text("1.5 31 32\n2.5 31 47\n")
+    assert "first column or the last" in run("scores-fuse", "either", "either", "-", ok=False).stderr
+    Path("named").write_text("score enroll test\n1.5 31 32\n")
+    assert run("scores-fuse", "named", "named", "-").stdout == "31 32 3\n"
+
+
+def test_labels_for_only_some_vectors(run):
+    ids, x = read_vectors("dev.ark")
+    write_vectors("some.ark", ids[:150], x[:150])
+    lines = [line for line in Path("dev.utt2spk").read_text().splitlines(True) if line.split()[0] in ids[:150]]
+    Path("some").write_text("".join(lines) + "stranger.wav a\n")
+    log = run("plda-train", "--skip-unlabelled", "dev.ark", "some", "a.h5").stderr
+    assert "warning: some: 150 of its 151 utterances are among the 200 vectors" in log
+    run("plda-train", "some.ark", "some", "b.h5")
+    np.testing.assert_array_equal(read_plda("a.h5").psi, read_plda("b.h5").psi)
+
+
+@pytest.mark.parametrize("scorer", [cosine_scorer, lambda *sides: plda_scorer(read_plda("plda.h5"), *sides)])
+def test_python_callers_get_an_input_error(scorer):
+    x = read_vectors("eval.ark").data
+    for sides, message in ((x, x * np.nan), "NaN"), ((x[0], x[1]), "rows of a"), ((x, x, [[0, 20]]), "from 0 to 19"):
+        with pytest.raises(InputError, match=message):
+            scorer(*sides)
+    with pytest.raises(InputError, match="from 1 up"):
+        PldaOptions(rank=-1)

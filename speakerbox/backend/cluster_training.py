@@ -26,8 +26,11 @@ class Hints:
 
     def check(self, count: int, options: PldaOptions, transform: Transform) -> None:
         for name, values in (("known", self.known), ("seconds", self.seconds)):
-            if values is not None and np.shape(values) != (count,):
-                raise InputError(f"expected {name} for each of the {count} vectors, got shape {np.shape(values)}")
+            if values is not None and not (isinstance(values, np.ndarray) and values.shape == (count,)):
+                raise InputError(
+                    f"expected {name} as a numpy array with a value for each of the {count} vectors, "
+                    f"got {type(values).__name__} of shape {np.shape(values)}"
+                )
         if self.seconds is not None and not np.all(np.isfinite(self.seconds) & (self.seconds > 0)):
             raise InputError("expected positive durations")
         if options.paper and self.seconds is not None:

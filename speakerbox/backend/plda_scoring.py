@@ -20,6 +20,7 @@ from speakerbox.backend.scoring import (
     Groups,
     Scorer,
     check_pairs,
+    check_sides,
     group_means,
     group_sizes,
     map_rows,
@@ -53,6 +54,7 @@ def plda_scorer(
         raise InputError(f"expected the mode joint, vector-mean or score-mean, got {mode}")
     if enroll_counts is not None and (mode != "joint" or enroll_groups is not None):
         raise InputError("--num-utts describes vectors that are already means: it excludes --enroll-map and --mode")
+    check_sides(enroll, test)
     psi = model.speaker_psi.astype(np.float64)
 
     def side(raw: np.ndarray, groups: Groups, counts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

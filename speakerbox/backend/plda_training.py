@@ -40,6 +40,8 @@ class PldaOptions:
     def __post_init__(self) -> None:
         if self.preset not in PRESETS:
             raise InputError(f"the preset is default or paper, not {self.preset}")
+        if any(value is not None and value < 1 for value in (self.rank, self.iterations)):
+            raise InputError(f"expected a rank and iterations from 1 up, got {self.rank} and {self.iterations}")
 
     @property
     def paper(self) -> bool:

@@ -14,7 +14,7 @@ from typing import Protocol
 import numpy as np
 
 from speakerbox.backend.speaker_stats import groups_by_size
-from speakerbox.backend.transform import Transform, length_normalise
+from speakerbox.backend.transform import LONGEST, Transform, check_scale, length_normalise
 from speakerbox.errors import InputError
 from speakerbox.threads import for_each_span, spans
 
@@ -77,6 +77,15 @@ def check_pairs(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.n
     return rows, columns
 
 
+def check_sides(enroll: np.ndarray, test: np.ndarray) -> None:
+    """Vectors to score must be the finite rows of a matrix."""
+    for x in (enroll,) if test is enroll else (enroll, test):
+        if not isinstance(x, np.ndarray) or x.ndim != 2:
+            raise InputError(f"expected vectors as the rows of a numpy matrix, got shape {np.shape(x)}")
+        if x.size:
+            check_scale(x, LONGEST)
+
+
 def worth_compiling(operations: int) -> bool:
     """Whether a kernel would beat numpy, given that loading numba takes about half a second."""
     return operations > 300_000_000 or "numba" in sys.modules
@@ -97,6 +106,8 @@ def group_means(x: np.ndarray, groups: Groups) -> np.ndarray:
     if groups is None:
         return x
     sizes, members = group_sizes(x, groups), np.fromiter(chain.from_iterable(groups), np.intp)
+    if len(members) and not 0 <= members.min() <= members.max() < len(x):
+        raise InputError(f"expected groups of rows from 0 to {len(x) - 1}, got {members.min()} to {members.max()}")
     means = np.empty((len(groups), *x.shape[1:]), np.result_type(x, np.float32))
     for part, rows in groups_by_size(members, sizes):
         means[part] = x[rows].mean(axis=1, dtype=np.float64)
@@ -119,6 +130,7 @@ def cosine_scorer(
     transform: Transform | None = None,
 ) -> FactorScorer:
     """NIST's baseline scoring: scale each vector to length 1, average each group, scale again, and multiply."""
+    check_sides(enroll, test)
     if enroll.shape[1] != test.shape[1]:
         raise InputError(f"cannot score vectors of {enroll.shape[1]} dimensions against vectors of {test.shape[1]}")
 

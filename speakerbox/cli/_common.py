@@ -173,6 +173,14 @@ def options(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+def needs(option: str, other: str) -> None:
+    """Refuse `option` on a command line without `other`, where it would do nothing."""
+    ctx = click.get_current_context()
+    source = ctx.get_parameter_source(option.replace("-", "_"))
+    if source is click.core.ParameterSource.COMMANDLINE and not ctx.params.get(other):
+        raise click.UsageError(f"--{option} needs --{other}")
+
+
 def _parse_job(ctx: click.Context, param: click.Parameter, text: str) -> Job:
     index, _, count = text.partition("/")
     if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):

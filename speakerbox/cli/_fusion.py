@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import click
 
-from speakerbox.cli._common import options
+from speakerbox.cli._common import needs, options
 from speakerbox.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -39,6 +39,7 @@ def fuse_files(
     from speakerbox.io.scores import match, read_scores, read_scores_for, write_scores
     from speakerbox.io.trials import read_key
 
+    needs("p-target", "key")
     if sum(choice is not None for choice in (key, model, weights)) > 1:
         raise click.UsageError("the weights can come from only one option")
     calibration = Calibration(np.array(weights or [1.0] * len(inputs)), 0.0)

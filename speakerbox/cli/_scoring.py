@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from speakerbox.cli._common import flag, job_option, options
+from speakerbox.cli._common import flag, job_option, needs, options
 from speakerbox.cli._files import load_vectors
 from speakerbox.errors import InputError, some
 from speakerbox.jobs import Job
@@ -89,6 +89,7 @@ def score_list(
     from speakerbox.backend.scoring import TileCache
     from speakerbox.io.scores import score_trials
 
+    needs("cohort-top", "cohort")
     scorer = make_scorer(enroll.data, test.data, enroll.groups, test.groups)
     if cohort is not None:
         from speakerbox.backend.score_norm import NormalisedScorer, cohort_statistics

@@ -1,8 +1,9 @@
 """Score files: scoring a trial list into one, and reading one back joined to a key."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -131,12 +132,19 @@ def _score_columns(reader: ListReader) -> list[str]:
     """`enroll test score`, with or without a label after it, or `score enroll test`."""
     if named := reader.columns_named("enroll", "test", "score"):
         return named
-    row = next(reader.first_rows(), None)
-    if row is None:
+    rows = list(islice(reader.first_rows(), 100))
+    if not rows:
         raise InputError(f"{reader.source}: no scores")
-    if len(row) == 3 and "." in row[0] and _is_number(row[0]) and not _is_number(row[2]):
-        return ["score", "enroll", "test"]
-    return ["enroll", "test", "score"] + ["label"] * (len(row) > 3)
+    first, last = [row[0] for row in rows], [row[-1] for row in rows]
+    if len(rows[0]) == 3 and _is_number(first[0]) and any("." in field and _is_number(field) for field in first):
+        if not _is_number(last[0]) or any(re.fullmatch(r"0\d+", field) for field in last):
+            return ["score", "enroll", "test"]
+        if all(map(str.isdecimal, last)):
+            raise InputError(
+                f"{reader.source}: the scores could be in the first column or the last; "
+                "add a first line such as 'score enroll test'"
+            )
+    return ["enroll", "test", "score"] + ["label"] * (len(rows[0]) > 3)
 
 
 def read_labelled_scores(name: Name) -> tuple[np.ndarray, np.ndarray]:
