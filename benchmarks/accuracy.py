@@ -19,7 +19,7 @@ import numpy as np
 from harness import ENV, kaldi, measure
 
 import speakerbox as sb
-from speakerbox.backend import evidence, refinement
+from speakerbox.backend import denoising, evidence, refinement
 from speakerbox.backend.shrinkage import Shrinkage
 from speakerbox.io.speakers import read_speakers
 
@@ -33,6 +33,7 @@ SIMULATED = {
     "1,500 speakers, from singletons to hundreds": "--dev-speakers=1500 --skew=2",
     "2,700 speakers": "--dev-speakers=2700",
     "3,600 speakers": "--dev-speakers=3600",
+    "2,000 pairs, no sessions": "--dev-speakers=2000 --skew=0 --session-strength=0 --speaker-rank=100",
     "10 channels of strength 0.2": "--channels=10 --channel-strength=0.2",
     "15 channels of strength 1": "--channels=15 --channel-strength=1",
 }
@@ -139,7 +140,8 @@ def simulated(work):
 
 
 def parts(work, *folders):
-    corpora = [*map(Corpus, folders), *(simulated_corpus(work, SIMULATED[n], n) for n in list(SIMULATED)[-3::2])]
+    hard = "3,600 speakers", "2,000 pairs, no sessions", "15 channels of strength 1"
+    corpora = [*map(Corpus, folders), *(simulated_corpus(work, SIMULATED[name], name) for name in hard)]
     ordinary = nullcontext()
     changes = {
         "The default": (ordinary, {}),
@@ -152,6 +154,7 @@ def parts(work, *folders):
         "Chance links kept": (patch.object(evidence, "cut_chance_links", lambda points, labels: labels), {}),
         "Clusters not refined": (patch.object(refinement, "UPDATES", 0), {}),
         "All that clusters differ in taken as voice": (patch.object(refinement, "SESSION_SHARE", 0), {}),
+        "Sampling noise kept": (patch.object(denoising, "MOSTLY_NOISE", np.inf), {}),
         "No shrinkage": (ordinary, {"options": sb.PldaOptions(shrinkage=Shrinkage(0.001, 0))}),
         "One round": (ordinary, {"rounds": 1}),
     }
