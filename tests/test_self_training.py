@@ -131,7 +131,8 @@ def isotropic_speakers(rng, vectors, speakers, dim):
 
 
 @pytest.mark.parametrize(("vectors", "speakers", "dim"), [(2000, 1000, 100), (900, 300, 100), (800, 40, 120)])
-def test_nothing_is_lost_where_cosine_is_the_best_possible(vectors, speakers, dim):
+def test_nothing_is_lost_where_cosine_is_the_best_possible(vectors, speakers, dim, caplog):
+    caplog.set_level("INFO", "speakerbox")
     rng = np.random.default_rng(0)
     (x, labels), (test, truth) = (
         isotropic_speakers(rng, vectors, speakers, dim),
@@ -140,6 +141,7 @@ def test_nothing_is_lost_where_cosine_is_the_best_possible(vectors, speakers, di
     cosine = eer(sb.cosine_scorer(test, test, transform=sb.estimate_centring(x)), truth)
     for model in sb.self_train(x), sb.train_plda(x, labels):
         assert eer(sb.plda_scorer(model, test, test), truth) < 1.03 * cosine
+    assert "dropped as sampling noise" in caplog.text
 
 
 @pytest.mark.parametrize("steady", [0, 2])

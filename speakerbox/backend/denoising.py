@@ -4,19 +4,23 @@ Cross-validation cannot see this noise in clusters: a model that follows it pick
 cosine scoring is already near the best possible, the loop would otherwise end far behind it.
 """
 
+import logging
+
 import numpy as np
 
 from speakerbox.backend.plda import Covariances, isotropic
 from speakerbox.backend.transform import principal_axes
 
+log = logging.getLogger(__name__)
+
 MOSTLY_NOISE = 0.85  # smoothing starts where noise is this share of the shape, and is complete where it is all
 EDGE = 0.9  # a variance under this share of the least that noise gives is real
 
 
-def denoise(covariances: Covariances, size: int, freedom: float, pairs: float) -> Covariances:
+def denoise(covariances: Covariances, size: int, freedom: float, pairs: float, tell: bool = False) -> Covariances:
     """Move `within` to its best fit a I + b total if the rest is noise, and then take the noise out of the total too.
 
-    Of `size` vectors, `within` has `freedom` vectors' worth, and `pairs` ordered pairs share a speaker.
+    Of `size` vectors, `within` has `freedom` vectors' worth, and `pairs` ordered pairs share a speaker. `tell` logs it.
     """
     between, within = covariances
     total = between + within
@@ -31,6 +35,11 @@ def denoise(covariances: Covariances, size: int, freedom: float, pairs: float) -
     # Part of the noise is in the total too, and so never entered `between`.
     smoothed = between - (1 - freedom / size) * change, within + change
     flatten = weight * min((_error(total) / size + _error(between) * pairs / size**2) / spread, 1)  # Ledoit and Wolf
+    if tell:
+        message = (
+            "dropped as sampling noise: %.0f%% of the within-speaker covariance's own shape, %.0f%% of the total's"
+        )
+        log.info(message, 100 * weight, 100 * flatten)
     return Covariances(*((1 - flatten) * covariance + flatten * isotropic(covariance) for covariance in smoothed))
 
 

@@ -50,7 +50,7 @@ class Memberships:
         alone = self.weight[rows, best] < 1 - self.weight.sum(axis=1)
         return np.where(alone, -1 - rows, self.index[rows, best])
 
-    def covariances(self, x: np.ndarray, total: np.ndarray) -> Covariances | None:
+    def covariances(self, x: np.ndarray, total: np.ndarray, tell: bool = False) -> Covariances | None:
         """Moment estimates for centred x, or None if next to no vector has company."""
         counts = self.counts()
         alive = counts > 1e-3
@@ -71,7 +71,7 @@ class Memberships:
         # That is x^T A x / tr(A), as noisy as tr(A)^2 / tr(A^2) vectors: more than `freedom` where weights are soft.
         squares = mass @ (mass - 2 * np.sum(votes**2 / np.maximum(counts, 1e-3)[self.index], axis=1)) + own @ own
         freedom = freedom**2 / max(squares, freedom**2 / len(x))
-        return denoise(split_total(total, within), len(x), freedom, counts @ counts - self.counts(2).sum())
+        return denoise(split_total(total, within), len(x), freedom, counts @ counts - self.counts(2).sum(), tell)
 
     def with_candidates(self, z: np.ndarray, psi: np.ndarray, fixed: np.ndarray) -> "Memberships":
         """List each vector's nearest clusters afresh, carrying its weights over. `fixed` rows keep their cluster."""

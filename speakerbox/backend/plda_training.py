@@ -106,7 +106,7 @@ def train_plda(
                 *(stats.size, speakers, stats.freedom, x.shape[1]),
             )
     else:
-        covariances = denoise(covariances, stats.size, stats.freedom, stats.pairs)
+        covariances = denoise(covariances, stats.size, stats.freedom, stats.pairs, tell=True)
         shrinkage, reason = choose_shrinkage(x, labels, stats, prior)
         log.info("chose %s: %s", shrinkage, reason)
     return build_plda(raw, transform, stats.mean, covariances, shrinkage, prior, options.rank)

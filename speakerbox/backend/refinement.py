@@ -52,7 +52,8 @@ def refine(
             if update == 0:
                 memberships = memberships.with_candidates(z, psi, fixed)
             memberships = memberships.updated(z, psi, fixed, int(np.sum(counts == 1)))
-            if not (covariances := memberships.covariances(x, total)):
+            last = (search, update) == (PASSES - 1, UPDATES - 1)
+            if not (covariances := memberships.covariances(x, total, tell=last)):
                 return give_up()
         labels = number_speakers(memberships.labels())
     log.info("refined to %s", describe_clusters(labels))
