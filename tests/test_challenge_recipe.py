@@ -1,5 +1,6 @@
 import bz2
 import csv
+import os
 
 import numpy as np
 import pytest
@@ -104,3 +105,13 @@ def test_a_corpus_without_key_or_labels_gets_scores_and_a_submission(exp, tmp_pa
     # The label-free systems come out the same, so the labels had not reached them.
     for name in ("scores/ehu-fusion.txt", "submission/default.txt.bz2"):
         assert (tmp_path / "exp" / name).read_bytes() == (exp / name).read_bytes()
+
+
+def test_an_outdated_submission_goes_and_the_user_s_own_copy_stays(exp):
+    again = (*OPTIONS, "--exp", exp, "--stand-in", SIZES, "--stage=9", "--stop-stage=9")
+    run_sh(*again, "--submit", "default baseline ehu-fusion")
+    (exp / "submission/default-sent.txt.bz2").write_bytes(b"kept")
+    os.utime(exp / "submission/baseline.txt.bz2", (0, 0))  # older than its scores
+    run_sh(*again)
+    left = sorted(path.name.removesuffix(".txt.bz2") for path in (exp / "submission").glob("*.bz2"))
+    assert left == ["default", "default-sent", "ehu-fusion"]

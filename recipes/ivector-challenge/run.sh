@@ -106,8 +106,10 @@ fi
 
 if stage 9 "Submission and report"; then
   mkdir -p "$exp/submission"
-  for file in "$exp"/submission/*.txt.bz2; do # one from earlier scores would pass for this run's
-    name=$(basename "$file" .txt.bz2)
+  # A submission that an earlier run made from other scores would pass for this run's. The user's own files stay.
+  for stamp in "$exp"/submission/log/*.done; do
+    name=$(basename "$stamp" .done)
+    file=$exp/submission/$name.txt.bz2
     [[ " $submit " == *" $name "* || (-f $exp/scores/$name.txt && $file -nt $exp/scores/$name.txt) ]] || rm -f "$file"
   done
   for name in $submit; do
