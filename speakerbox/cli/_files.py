@@ -67,15 +67,16 @@ def check_outputs(ctx: click.Context) -> int:
     from speakerbox.io.streams import check_writable, is_replaceable
 
     files = list(_named_files(ctx))
-    inputs = {(os.path.realpath(name), file.role) for file in files if not file.is_output for name in _read(file)}
+    inputs = [(os.path.realpath(name), file.role) for file in files if not file.is_output for name in _read(file)]
     outputs = [(name, file.role) for file in files if file.is_output for name in _written(file)]
     paths = [os.path.realpath(name) for name, _ in outputs if is_replaceable(name)]
     for name, role in outputs:
         check_writable(name)
         if paths.count(path := os.path.realpath(name)) > 1:
             raise InputError(f"cannot write {name}: it is named as two outputs")
+        read_as = {input_role for input_path, input_role in inputs if input_path == path}
         # FEATS_OUT may replace FEATS: that is an update in place.
-        if path in paths and os.path.isfile(path) and path in dict(inputs) and (path, role) not in inputs:
+        if read_as and role not in read_as and is_replaceable(name) and os.path.isfile(path):
             raise InputError(f"cannot write {name}: it is also an input, which would be lost; give another name")
     return sum(file.is_output for file in files)
 
