@@ -19,9 +19,10 @@ import numpy as np
 from harness import ENV, kaldi, measure
 
 import speakerbox as sb
-from speakerbox.backend import denoising, evidence, refinement
-from speakerbox.backend.shrinkage import Shrinkage
-from speakerbox.io.speakers import read_speakers
+from speakerbox.io.lists.speakers import read_speakers
+from speakerbox.plda import denoising
+from speakerbox.plda.shrinkage import Shrinkage
+from speakerbox.selftrain import evidence, refinement
 
 CHANNELS = "--dim=600 --speaker-rank=280 --separation=2.4 --channels=40"
 STRONG_CHANNELS = f"{CHANNELS} --dev-vectors=12000 --dev-speakers=1500 --eval-vectors=3000 --eval-speakers=500"

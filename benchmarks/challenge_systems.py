@@ -15,10 +15,10 @@ from pathlib import Path
 
 from speakerbox.cli import speakerbox
 from speakerbox.evaluation.metrics import CHALLENGE, roc
-from speakerbox.io.scores import read_scores_for
-from speakerbox.io.tables import read_vectors
-from speakerbox.io.text import read_map, write_rows
-from speakerbox.io.trials import read_key
+from speakerbox.io.lists.scores import read_scores_for
+from speakerbox.io.lists.text import read_map, write_rows
+from speakerbox.io.lists.trials import read_key
+from speakerbox.io.tables.access import read_vectors
 
 RANGES = [(1, 600), (1, 500), (1, 400), (1, 300), (1, 200), (101, 500), (201, 400), (201, 600), (401, 600)]
 SIZES = [600, 500, 400, 300, 200, 100]

@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 from harness import Run, kaldi, measure, report
 
-from speakerbox.io.tables import table_writer
-from speakerbox.threads import num_cores
+from speakerbox.io.tables.access import table_writer
+from speakerbox.runtime.threads import num_cores
 
 CORES = num_cores()
 STEPS = Path(__file__).resolve().parents[1] / "recipes" / "steps"

@@ -17,12 +17,12 @@ from harness import Run, measure, report
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from speakerbox.backend.logistic import train_logistic
-from speakerbox.backend.transform import estimate_whitening
-from speakerbox.corpora.challenge_trials import write_grid
+from speakerbox.corpora.challenge.trials import write_grid
 from speakerbox.corpora.simulate import Population, simulate, write_corpus
-from speakerbox.io.models import write_transform
-from speakerbox.io.text import write_rows
+from speakerbox.ehu.logistic import train_logistic
+from speakerbox.io.lists.text import write_rows
+from speakerbox.io.models.plda import write_transform
+from speakerbox.vectors.transform import estimate_whitening
 
 MODELS = 1306
 TRAIN = "speakerbox logistic-train --regularisation={} --transform=w.h5 --enroll-map=spk2utt dev.ark m.ark lr.h5"

@@ -14,9 +14,9 @@ import pocketsphinx
 import soundfile
 from threadpoolctl import threadpool_limits
 
-from speakerbox.frontend.phones import Recogniser
-from speakerbox.io.audio import resample
-from speakerbox.io.sphinx import read_phone_model
+from speakerbox.features.phones.recogniser import Recogniser
+from speakerbox.io.audio.recordings import resample
+from speakerbox.io.models.sphinx import read_phone_model
 
 NON_SPEECH = ["SIL", "+SPN+", "+NSN+"]
 

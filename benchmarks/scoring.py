@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 from harness import kaldi, measure, report
 
-from speakerbox.io.columns import Vocabulary
-from speakerbox.io.scores import read_scores, write_scores
-from speakerbox.io.tables import read_vectors, write_vectors
-from speakerbox.io.trials import Trials
+from speakerbox.io.lists.columns import Vocabulary
+from speakerbox.io.lists.scores import read_scores, write_scores
+from speakerbox.io.lists.trials import Trials
+from speakerbox.io.tables.access import read_vectors, write_vectors
 
 PEER_TRIALS = 200_000
 REPEATS = 3

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from harness import kaldi, measure, report
 
-from speakerbox.io.tables import table_writer, write_vectors
+from speakerbox.io.tables.access import table_writer, write_vectors
 
 OURS = "from speakerbox.io.tables import read_matrices, read_vectors; "
 PEER = "import numpy; from kaldiio import ReadHelper; "

@@ -9,18 +9,18 @@ from typing import Any
 __version__ = "0.1.0"
 
 _MODULES = {
-    "errors": ("InputError",),
-    "io.tables": ("read_vectors", "write_vectors"),
-    "io.models": ("read_plda", "write_plda"),
-    "backend.transform": ("Transform", "estimate_centring", "estimate_whitening"),
-    "backend.plda": ("Plda",),
-    "backend.plda_training": ("PldaOptions", "train_plda"),
-    "backend.cluster_training": ("Hints",),
-    "backend.self_training": ("self_train", "self_training_rounds"),
-    "backend.similarity": ("cosine_similarity",),
-    "backend.affinity": ("ApOptions", "affinity_propagation"),
-    "backend.scoring": ("cosine_scorer",),
-    "backend.plda_scoring": ("plda_scorer",),
+    "runtime.errors": ("InputError",),
+    "io.tables.access": ("read_vectors", "write_vectors"),
+    "io.models.plda": ("read_plda", "write_plda"),
+    "vectors.transform": ("Transform", "estimate_centring", "estimate_whitening"),
+    "plda.model": ("Plda",),
+    "plda.training": ("PldaOptions", "train_plda"),
+    "selftrain.cluster_training": ("Hints",),
+    "selftrain.loop": ("self_train", "self_training_rounds"),
+    "vectors.similarity": ("cosine_similarity",),
+    "clustering.affinity": ("ApOptions", "affinity_propagation"),
+    "scoring.scorers": ("cosine_scorer",),
+    "scoring.plda": ("plda_scorer",),
     "evaluation.metrics": ("OperatingPoint", "roc"),
 }
 _HOME = {name: module for module, names in _MODULES.items() for name in names}

@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from speakerbox.backend.plda import Covariances, diagonalise, pair_factors
-from speakerbox.backend.similarity import Similarity, cosine_similarity, fuse, rescale
-from speakerbox.backend.transform import estimate_whitening
 from speakerbox.corpora.simulate import Population, simulate
+from speakerbox.plda.model import Covariances, diagonalise, pair_factors
+from speakerbox.vectors.similarity import Similarity, cosine_similarity, fuse, rescale
+from speakerbox.vectors.transform import estimate_whitening
 
 
 @cache

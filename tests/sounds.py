@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import soundfile
 
-from speakerbox.io.tables import read_table
+from speakerbox.io.tables.access import read_table
 
 
 def voice(seconds=1.5, rate=16000, seed=0):

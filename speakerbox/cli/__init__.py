@@ -1,27 +1,32 @@
-"""The commands. Module `foo_bar` is `speakerbox foo-bar`; modules that start with an underscore are shared parts."""
+"""The commands. Module `topic/foo_bar` is `speakerbox foo-bar`; those that start with an underscore are shared."""
 
 import gc
 import os
 import signal
 import sys
 from importlib import import_module
+from pathlib import Path
 
 import click
 
 from speakerbox import __version__
 
 
+def _modules() -> dict[str, str]:
+    paths = Path(__path__[0]).glob("*/[a-z]*.py")
+    return {path.stem.replace("_", "-"): f"{__name__}.{path.parent.name}.{path.stem}" for path in paths}
+
+
 class Commands(click.Group):
     """Imports a command only when it is asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        modules = (name.removesuffix(".py") for name in os.listdir(__path__[0]) if name.endswith(".py"))
-        return sorted(name.replace("_", "-") for name in modules if not name.startswith("_"))
+        return sorted(_modules())
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        return import_module(f"{__name__}.{cmd_name.replace('-', '_')}").main
+        return import_module(_modules()[cmd_name]).main
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})

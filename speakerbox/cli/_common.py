@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from speakerbox.cli._files import check_outputs, with_inputs
-from speakerbox.errors import InputError
-from speakerbox.jobs import Job
-from speakerbox.threads import set_num_threads
+from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.jobs import Job
+from speakerbox.runtime.threads import set_num_threads
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

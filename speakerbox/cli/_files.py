@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from speakerbox.errors import InputError, some
+from speakerbox.runtime.errors import InputError, some
 
 if TYPE_CHECKING:
-    from speakerbox.io.tables import Vectors
+    from speakerbox.io.tables.access import Vectors
 
 _LONGEST = 1e12  # some commands sum the squares of raw vectors in single precision
 _OUTPUT = re.compile(r".*[-_]OUT|--write-.*|--report|--plot")
@@ -95,8 +95,8 @@ def with_inputs(ctx: click.Context, message: str) -> str:
 
 def load_vectors(rspecifier: str) -> Vectors:
     """Vectors to compute with."""
-    from speakerbox.backend.transform import check_scale
-    from speakerbox.io.tables import read_vectors
+    from speakerbox.io.tables.access import read_vectors
+    from speakerbox.vectors.transform import check_scale
 
     vectors = read_vectors(rspecifier)
     try:

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-from speakerbox.errors import InputError
-from speakerbox.threads import thread_map
+from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.threads import thread_map
 
 _BLOCK = 4096  # rows with a random stream of their own, so that threads do not change the result
 _MEAN_SECONDS = 40.0
@@ -139,8 +139,8 @@ def record(population: Population, voices: np.ndarray, labels: np.ndarray, name:
 
 def write_corpus(directory: Path, corpus: Corpus) -> None:
     """Write NAME.ark, NAME.utt2spk and NAME.utt2dur."""
-    from speakerbox.io.tables import write_vectors
-    from speakerbox.io.text import write_rows
+    from speakerbox.io.lists.text import write_rows
+    from speakerbox.io.tables.access import write_vectors
 
     directory.mkdir(parents=True, exist_ok=True)
     stem = directory.absolute() / corpus.name

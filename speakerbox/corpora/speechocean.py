@@ -3,9 +3,9 @@
 import logging
 from pathlib import Path
 
-from speakerbox.errors import InputError, some
+from speakerbox.io.lists.text import read_map, write_rows
 from speakerbox.io.streams import is_command
-from speakerbox.io.text import read_map, write_rows
+from speakerbox.runtime.errors import InputError, some
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from speakerbox.errors import InputError
 from speakerbox.evaluation.metrics import Roc, check_trials, roc
-from speakerbox.jit import kernel
-from speakerbox.progress import progress
-from speakerbox.threads import thread_map
+from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.jit import kernel
+from speakerbox.runtime.progress import progress
+from speakerbox.runtime.threads import thread_map
 
 CONFIDENCE = 0.95
 

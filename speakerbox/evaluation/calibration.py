@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from speakerbox.errors import InputError
 from speakerbox.evaluation.metrics import check_trials, softplus
-from speakerbox.threads import thread_map
+from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.threads import thread_map
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from speakerbox.errors import InputError
-from speakerbox.threads import num_threads, thread_map
+from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.threads import num_threads, thread_map
 
 CHUNK = 1 << 20
 

@@ -15,7 +15,6 @@ from typing import IO, Any, TypeVar
 import h5py
 import numpy as np
 
-from speakerbox.errors import InputError
 from speakerbox.io.streams import (
     NO_ROOM,
     Name,
@@ -26,6 +25,7 @@ from speakerbox.io.streams import (
     plain_file,
     replacing,
 )
+from speakerbox.runtime.errors import InputError
 
 T = TypeVar("T")
 

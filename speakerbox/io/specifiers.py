@@ -3,8 +3,8 @@
 import os
 from dataclasses import dataclass
 
-from speakerbox.errors import InputError
 from speakerbox.io.streams import Name, describe, is_replaceable
+from speakerbox.runtime.errors import InputError
 
 _KINDS = ("ark", "scp", "h5", "npy", "npz")
 _SUFFIXES = {f".{kind}": kind for kind in _KINDS} | {".hdf5": "h5", ".ark.gz": "ark", ".scp.gz": "scp"}

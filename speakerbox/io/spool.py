@@ -9,8 +9,8 @@ from typing import IO, Generic, TypeVar
 
 import numpy as np
 
-from speakerbox.errors import InputError
 from speakerbox.io.streams import is_replaceable
+from speakerbox.runtime.errors import InputError
 
 T = TypeVar("T")
 

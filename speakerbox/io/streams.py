@@ -18,7 +18,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from speakerbox.errors import InputError
+from speakerbox.runtime.errors import InputError
 
 Name = str | os.PathLike[str]
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from speakerbox.launcher.tasks import Task, failure, make_log_folders
-from speakerbox.threads import num_cores, num_threads
+from speakerbox.runtime.threads import num_cores, num_threads
 
 
 def share_cores(jobs: int, threads: int | None, cores: int) -> tuple[int, int]:

@@ -10,8 +10,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from speakerbox.errors import InputError
 from speakerbox.launcher.tasks import Task, failure, make_log_folders
+from speakerbox.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from speakerbox.errors import InputError
-from speakerbox.threads import THREAD_VARIABLES
+from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.threads import THREAD_VARIABLES
 
 RANGE = re.compile(r"([A-Za-z_]\w*)=(\d+)(?::(\d+))?")
 MOST_JOBS = 100_000

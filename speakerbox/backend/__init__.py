@@ -1,1 +1,0 @@
-"""From vectors to scores. Arrays in, arrays out."""

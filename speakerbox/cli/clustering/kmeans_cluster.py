@@ -1,0 +1,30 @@
+import logging
+from typing import Any
+
+import click
+
+from speakerbox.cli._common import command
+from speakerbox.cli.ehu._within import class_options, read_search_space, search_option
+
+log = logging.getLogger(__name__)
+
+
+@command(example="speakerbox kmeans-cluster --classes=2000 --transform=whiten.h5 dev.ark utt2spk")
+@class_options
+@click.option("--metric", type=click.Choice(["euclidean", "inner-product"]), default="euclidean", help="Closeness.")
+@click.option("--max-iter", type=click.IntRange(0), default=10, help="Iterations, unless the classes settle first.")
+@search_option
+@click.argument("vectors")
+@click.argument("output", metavar="UTT2SPK-OUT")
+def main(vectors: str, output: str, transform: str | None, **settings: Any) -> None:
+    """Cluster vectors by k-means.
+
+    The labels suit lda-train, wccn-train and plda-train. With the inner product, centres have length 1.
+    """
+    from speakerbox.clustering.kmeans import kmeans
+    from speakerbox.io.lists.text import write_rows
+
+    raw, search = read_search_space(vectors, transform)
+    labels = kmeans(search, **settings)
+    write_rows(output, zip(raw.ids, map("class{:05d}".format, labels.tolist()), strict=True))
+    log.info("%d vectors in %d classes", len(labels), labels.max() + 1)

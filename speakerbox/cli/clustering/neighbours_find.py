@@ -1,0 +1,30 @@
+import click
+
+from speakerbox.cli._common import command, job_option
+from speakerbox.cli.clustering import _clustering
+from speakerbox.runtime.jobs import Job
+
+
+@command(
+    example="""
+    speakerbox neighbours-find --job=1/2 ark:dev.ark near.1.h5
+    speakerbox neighbours-find --job=2/2 ark:dev.ark near.2.h5
+    speakerbox ap-cluster --neighbours=near.1.h5 --neighbours=near.2.h5 ark:dev.ark utt2spk
+    """
+)
+@job_option
+@_clustering.similarity_options
+@click.argument("vectors")
+@click.argument("neighbours_out")
+def main(vectors: str, neighbours_out: str, job: Job, transform: str | None, similarity: str | None) -> None:
+    """Do one job's share of clustering's neighbour search.
+
+    The search is most of the work on a large set. Give every job's output to ap-cluster or ahc-cluster, with the same
+    vectors and similarity. The clusters do not depend on the number of jobs.
+    """
+    from speakerbox.clustering.graph import distinct_points
+    from speakerbox.io import hdf5
+    from speakerbox.vectors.neighbours import find_part
+
+    points = distinct_points(_clustering.load_similarity(vectors, transform, similarity)[1])
+    hdf5.save(neighbours_out, _clustering.NEIGHBOURS_KIND, find_part(points.similarity, job))

@@ -1,0 +1,24 @@
+from typing import Any
+
+import click
+
+from speakerbox.cli._common import command
+from speakerbox.cli.ehu._within import class_options, read_search_space, search_option, write_within
+
+
+@command(example="speakerbox within-from-gmm --classes=2000 --transform=whiten.h5 dev.ark within.h5")
+@class_options
+@click.option("--iterations", type=click.IntRange(0), default=3, help="EM iterations after k-means.")
+@search_option
+@click.argument("vectors")
+@click.argument("output", metavar="WITHIN-OUT")
+def main(vectors: str, output: str, transform: str | None, **settings: Any) -> None:
+    """Estimate the within-speaker covariance from a GMM's soft assignments, without labels.
+
+    The GMM's components share one full covariance. The estimate is of the raw vectors, whatever the transform, and
+    is for lda-train or wccn-train.
+    """
+    from speakerbox.ehu.within import within_from_gmm
+
+    raw, search = read_search_space(vectors, transform)
+    write_within(output, within_from_gmm(raw.data, search, **settings))

@@ -1,0 +1,23 @@
+import click
+
+from speakerbox.cli._common import command
+from speakerbox.cli.ehu._within import read_search_space, search_option, write_within
+
+
+@command(example="speakerbox within-from-neighbours --neighbours=2 --transform=w300.h5 dev.ark within.h5")
+@click.option("--neighbours", type=click.IntRange(1, 1000), default=2, help="Neighbours of each vector.")
+@click.option("--search", type=click.Choice(["cosine", "logistic"]), default="cosine", help="What ranks neighbours.")
+@search_option
+@click.argument("vectors")
+@click.argument("output", metavar="WITHIN-OUT")
+def main(vectors: str, output: str, transform: str | None, neighbours: int, search: str) -> None:
+    """Estimate the within-speaker covariance from differences between nearest neighbours, without labels.
+
+    The estimate is of the raw vectors, whatever the transform, and is for lda-train or wccn-train. The logistic
+    search trains a model for each vector, and takes at most 50,000.
+    """
+    from speakerbox.ehu.within import cosine_neighbours, logistic_neighbours, within_from_neighbours
+
+    raw, space = read_search_space(vectors, transform)
+    find = cosine_neighbours if search == "cosine" else logistic_neighbours
+    write_within(output, within_from_neighbours(raw.data, find(space, neighbours)))

@@ -1,0 +1,25 @@
+from typing import Any
+
+import click
+
+from speakerbox.cli._common import command
+from speakerbox.cli.evaluation._fusion import fuse_files, training_options
+
+
+@command(
+    example="""
+    speakerbox scores-calibrate --key=dev.key --write-model=calibration.h5 dev-scores.txt dev-llr.txt
+    speakerbox scores-calibrate --model=calibration.h5 scores.txt llr.txt
+    """
+)
+@training_options
+@click.argument("scores")
+@click.argument("output", metavar="SCORES-OUT")
+def main(scores: str, **arguments: Any) -> None:
+    """Scale and shift scores into natural-log likelihood ratios.
+
+    Logistic regression on the trials of --key finds the scale and the shift; --model applies saved ones.
+    """
+    if (arguments["key"] is None) == (arguments["model"] is None):
+        raise click.UsageError("give --key to train a calibration, or --model to apply one")
+    fuse_files([scores], **arguments)

@@ -1,0 +1,20 @@
+from typing import Any
+
+import click
+
+from speakerbox.cli._common import command, job_option
+from speakerbox.cli.features._features import cmn_options, map_matrices, pick
+from speakerbox.runtime.jobs import Job
+
+
+@command(example="speakerbox apply-cmvn-sliding --center --cmn-window=300 ark:deltas.ark ark:normalised.ark")
+@cmn_options
+@job_option
+@click.argument("feats")
+@click.argument("feats_out")
+def main(feats: str, feats_out: str, job: Job, **settings: Any) -> None:
+    """Subtract a sliding mean from features."""
+    from speakerbox.features.normalise import CmnOptions, subtract_sliding_mean
+
+    options = pick(CmnOptions, settings)
+    map_matrices(lambda _, x: subtract_sliding_mean(x, options), feats, feats_out, job)

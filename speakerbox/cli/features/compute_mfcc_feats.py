@@ -1,0 +1,25 @@
+from typing import Any
+
+import click
+
+from speakerbox.cli._common import command, job_option
+from speakerbox.cli.features._features import AudioInput, audio_options, mfcc_options, pick, write_table
+from speakerbox.runtime.jobs import Job
+
+
+@command(example="speakerbox compute-mfcc-feats --config=conf/mfcc-16k.conf scp:data/wav.scp ark,scp:mfcc.ark,mfcc.scp")
+@mfcc_options
+@audio_options
+@job_option
+@click.argument("data")
+@click.argument("feats_out")
+def main(data: str, feats_out: str, job: Job, **settings: Any) -> None:
+    """Compute MFCCs, with Kaldi's options and defaults.
+
+    DATA is a Kaldi data folder or a wav.scp, whose entries are audio files or commands that end in |.
+    """
+    from speakerbox.features.mfcc import Mfcc, MfccOptions
+
+    mfcc = Mfcc(pick(MfccOptions, settings))
+    audio = AudioInput(data, job, settings)
+    write_table(feats_out, audio.map(lambda _, samples: mfcc(samples), mfcc.options.sample_frequency))

@@ -1,0 +1,30 @@
+from typing import Any
+
+import click
+
+from speakerbox.cli._common import command, job_option
+from speakerbox.cli.features._features import map_matrices, pick, skip_option, vad_options
+from speakerbox.runtime.jobs import Job
+
+
+@command(example="speakerbox compute-vad --config=conf/vad.conf scp:mfcc.scp ark:vad.ark")
+@vad_options
+@skip_option
+@job_option
+@click.argument("feats")
+@click.argument("vad_out")
+def main(feats: str, vad_out: str, skip_bad: bool, job: Job, **settings: Any) -> None:
+    """Mark speech frames by their energy.
+
+    The first column of FEATS is the log energy. Writes a vector for each utterance: 1 for speech, 0 for the rest.
+    """
+    import numpy as np
+
+    from speakerbox.features.vad import VadOptions, energy_vad, require_speech
+
+    options = pick(VadOptions, settings)
+
+    def detect(key: str, x: np.ndarray) -> np.ndarray:
+        return require_speech(energy_vad(x[:, :1].ravel(), options)).astype(np.float32)
+
+    map_matrices(detect, feats, vad_out, job, skip_bad)

@@ -1,0 +1,35 @@
+from contextlib import ExitStack
+
+import click
+
+from speakerbox.cli._common import command, job_option
+from speakerbox.cli.features._features import map_matrices, skip_option
+from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.jobs import Job
+
+
+@command(example="speakerbox paste-feats ark:warped.ark ark:tandem.ark ark:hybrid.ark")
+@click.option("--length-tolerance", type=click.IntRange(0), default=0, help="Frames that may be cut from the ends.")
+@skip_option
+@job_option
+@click.argument("feats")
+@click.argument("more_feats", nargs=-1, required=True)
+@click.argument("feats_out")
+def main(
+    feats: str, more_feats: tuple[str, ...], feats_out: str, length_tolerance: int, skip_bad: bool, job: Job
+) -> None:
+    """Join each utterance's features from several tables side by side."""
+    import numpy as np
+
+    from speakerbox.io.tables.access import TableReader
+
+    def paste(key: str, x: np.ndarray) -> np.ndarray:
+        parts = [x, *(table[key] for table in tables)]
+        lengths = [len(part) for part in parts]
+        if max(lengths) - min(lengths) > length_tolerance:
+            raise InputError(f"its tables hold {lengths} frames, further apart than --length-tolerance")
+        return np.hstack([part[: min(lengths)] for part in parts])
+
+    with ExitStack() as stack:
+        tables = [stack.enter_context(TableReader(spec, ndim=2)) for spec in more_feats]
+        map_matrices(paste, feats, feats_out, job, skip_bad)

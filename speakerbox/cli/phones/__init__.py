@@ -1,0 +1,1 @@
+"""Phones and tandem features."""

@@ -1,0 +1,35 @@
+import click
+
+from speakerbox.cli._common import command, job_option
+from speakerbox.cli.features._features import frame_shift_option, map_matrices, non_speech_option, skip_option
+from speakerbox.runtime.jobs import Job
+
+
+@command(example="speakerbox phones-to-vad --non-speech=pau,int,spk phones.mlf scp:mfcc.scp ark:vad.ark")
+@non_speech_option
+@frame_shift_option
+@skip_option
+@job_option
+@click.argument("labels")
+@click.argument("feats")
+@click.argument("vad_out")
+def main(
+    labels: str, feats: str, vad_out: str, non_speech: frozenset[str], frame_shift: float, skip_bad: bool, job: Job
+) -> None:
+    """Mark speech frames by a phone recogniser's labels.
+
+    LABELS is ctm:FILE, mlf:FILE, htk:FOLDER (of ID.rec or ID.lab files) or htk:LIST (an id and a file on each line).
+    FEATS gives the utterances and their lengths. Frames with no label are not speech.
+    """
+    import numpy as np
+
+    from speakerbox.features.vad import require_speech
+    from speakerbox.io.audio.datadir import Utterance
+    from speakerbox.io.audio.labels import SpeechLabels
+
+    phones = SpeechLabels(labels, non_speech)
+
+    def detect(key: str, x: np.ndarray) -> np.ndarray:
+        return require_speech(phones.vad(Utterance(key, key, ""), len(x), frame_shift / 1000)).astype(np.float32)
+
+    map_matrices(detect, feats, vad_out, job, skip_bad)

@@ -1,0 +1,28 @@
+import click
+
+from speakerbox.cli._common import command, job_option
+from speakerbox.cli.features._features import each_utterance, skip_option
+from speakerbox.runtime.jobs import Job
+
+
+@command(example="speakerbox tandem-acc-stats --job=1/4 scp:posteriors.scp tandem.1.h5")
+@click.option("--data", metavar="DATA", help="Take only the utterances of this Kaldi data folder or wav.scp.")
+@skip_option
+@job_option
+@click.argument("posteriors")
+@click.argument("stats_out")
+def main(posteriors: str, stats_out: str, data: str | None, skip_bad: bool, job: Job) -> None:
+    """Sum the statistics of log posteriors that tandem-train needs.
+
+    POSTERIORS is a table of matrices, htk:FOLDER (of ID.htk files) or htk:LIST (an id and a file on each line).
+    """
+    from speakerbox.features.tandem import accumulate, as_probabilities, sum_stats
+    from speakerbox.io.audio.datadir import read_utterances
+    from speakerbox.io.tables.posteriors import read_posteriors, write_tandem_stats
+
+    entries = read_posteriors(posteriors, job)
+    if data:
+        wanted = {utterance.key for utterance in read_utterances(data)}
+        entries = (entry for entry in entries if entry[0] in wanted)
+    parts = each_utterance(lambda _, p: accumulate(as_probabilities(p)), entries, skip_bad)
+    write_tandem_stats(stats_out, sum_stats(parts))

@@ -1,0 +1,25 @@
+import logging
+
+import click
+
+from speakerbox.cli._common import command
+from speakerbox.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+@command(example="speakerbox trials-all-pairs eval.utt2spk key")
+@click.argument("utt2spk")
+@click.argument("output", metavar="KEY-OUT")
+def main(utt2spk: str, output: str) -> None:
+    """Write a trial key of every unordered pair of utterances.
+
+    N utterances give N(N - 1)/2 lines `enroll test target|nontarget`, in the order of UTT2SPK.
+    """
+    from speakerbox.io.lists.text import read_map
+    from speakerbox.io.lists.trials import write_all_pairs
+
+    speakers = read_map(utt2spk)
+    if len(speakers) < 2:
+        raise InputError(f"{utt2spk}: a pair needs 2 utterances, found {len(speakers)}")
+    log.info("wrote %d trials, %d of them targets", *write_all_pairs(output, speakers))

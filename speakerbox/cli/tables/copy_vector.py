@@ -1,0 +1,27 @@
+import logging
+
+import click
+
+from speakerbox.cli._common import command, job_option
+from speakerbox.runtime.jobs import Job
+
+log = logging.getLogger(__name__)
+
+
+@command(
+    example="""
+    speakerbox copy-vector scp:xvector.scp h5:xvectors.h5
+    speakerbox copy-vector npy:embeddings.npy,ids.txt ark,t:-
+    """
+)
+@job_option
+@click.argument("vectors_in")
+@click.argument("vectors_out")
+def main(job: Job, vectors_in: str, vectors_out: str) -> None:
+    """Copy vectors between Kaldi archives, HDF5 and NumPy files.
+
+    Order and precision are kept, and lengths may differ. Text has seven significant digits.
+    """
+    from speakerbox.io.tables.access import copy_table
+
+    log.info("copied %d vectors", copy_table(vectors_in, vectors_out, job, ndim=1))

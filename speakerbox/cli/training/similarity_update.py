@@ -1,0 +1,31 @@
+import click
+
+from speakerbox.cli._common import command
+from speakerbox.cli._files import load_vectors
+from speakerbox.cli.training import _training
+from speakerbox.selftrain.presets import PRESETS
+
+
+@command(
+    example="speakerbox similarity-update --preset=paper round1/plda.h5 ark:dev.ark round1/similarity.h5 "
+    "round2/similarity.h5"
+)
+@_training.preset_option
+@_training.beta_option
+@click.argument("model")
+@click.argument("vectors")
+@click.argument("similarity_in")
+@click.argument("similarity_out")
+def main(model: str, vectors: str, similarity_in: str, similarity_out: str, preset: str, beta: float | None) -> None:
+    """Fuse a model's scores into the loop's similarity.
+
+    The scores of all pairs are scaled to run from 0 to 1 (Eq. 2), and the result is beta times the previous similarity
+    plus 1 - beta times those (Eq. 3). The file holds factors, so its size is linear in the number of vectors.
+    """
+    from speakerbox.io.models.plda import read_plda
+    from speakerbox.io.models.similarity import read_similarity_of, write_similarity
+    from speakerbox.selftrain.plda_similarity import update_similarity
+
+    plda, (ids, raw) = read_plda(model), load_vectors(vectors)
+    beta = PRESETS[preset].beta if beta is None else beta
+    write_similarity(similarity_out, ids, update_similarity(read_similarity_of(similarity_in, ids), plda, raw, beta))

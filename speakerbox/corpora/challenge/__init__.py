@@ -1,0 +1,1 @@
+"""NIST's 2014 i-vector challenge."""

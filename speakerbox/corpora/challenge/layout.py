@@ -1,0 +1,188 @@
+"""The files of NIST's 2014 i-vector challenge: reading them, and turning them into a recipe's data folder."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from speakerbox.corpora.challenge.trials import SUBSETS, read_released_key, write_grid, write_key
+from speakerbox.io.lists.layout import HEAD_LINES, Layout
+from speakerbox.io.lists.text import parse_number, read_lines, write_rows
+from speakerbox.io.tables.access import write_vectors
+from speakerbox.runtime.errors import InputError, some
+from speakerbox.runtime.progress import progress
+
+log = logging.getLogger(__name__)
+
+SETS = ("dev", "model", "test")  # each in <set>_ivectors.csv
+MODELS = "target_speaker_models.csv"
+LABELS = "development_data_labels.csv"
+KEY = "ivec14_sre_trial_key_release.tsv"
+
+VECTOR_COLUMNS = ("ivectorid", "duration_secs", "values")
+MODEL_COLUMNS = ("target_speaker_modelid", "model_ivectorids")
+LABEL_COLUMNS = ("ivectorid", "speaker_id")
+
+
+@dataclass(frozen=True)
+class VectorSet:
+    ids: list[str]
+    durations: np.ndarray  # (N,) seconds
+    data: np.ndarray  # (N, D)
+
+
+def _plain(name: str) -> str:
+    """A column's name without case, punctuation or a size: `Values[600]` is `values`."""
+    return re.sub(r"\[.*|[\W_]", "", name.lower())
+
+
+def _read_csv(path: Path, columns: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    """Yield each row's place, for messages, and its `columns`, found by name. The first must be a unique id."""
+    wanted = [_plain(column) for column in columns]
+    with closing(read_lines(path)) as stream:  # type: ignore[type-var]
+        lines = enumerate(stream, 1)
+        headers = ((Layout(separator=mark), line) for _, line in islice(lines, HEAD_LINES) for mark in ",;\t")
+        for layout, line in headers:
+            if set(wanted) <= set(names := [_plain(name) for name in layout.split(line)]):
+                break
+        else:
+            raise InputError(f"{path}: expected a header row with the columns {', '.join(columns)}")
+        if twice := [column for column in columns if names.count(_plain(column)) > 1]:
+            raise InputError(f"{path}: the header has two columns called {twice[0]}")
+        header, places = layout.split(line), [names.index(name) for name in wanted]
+        seen: dict[str, int] = {}
+        for number, line in lines:
+            fields, where = layout.split(line.lstrip("\ufeff")), f"{path}, line {number}"
+            if not fields or fields == header:
+                continue
+            if not max(places) < len(fields) <= len(header) or not all(row := [fields[i] for i in places]):
+                raise InputError(f"{where}: expected the fields {', '.join(header)}, found {line.strip()[:80]!r}")
+            _check_id(row[0], where)
+            if (first := seen.setdefault(row[0], number)) != number:
+                raise InputError(f"{where}: duplicate id '{row[0]}', first seen on line {first}")
+            yield where, row
+    if not seen:
+        raise InputError(f"{path}: no rows below the header")
+
+
+def _check_id(name: str, where: str) -> None:
+    if len(name.split()) > 1:
+        raise InputError(f"{where}: expected an id without blanks, found {name[:80]!r}")
+
+
+def read_vector_set(path: Path) -> VectorSet:
+    """One of the three `*_ivectors.csv` files."""
+    ids, durations = [], []
+    rows: list[np.ndarray] = []
+    for where, (name, duration, values) in progress(_read_csv(path, VECTOR_COLUMNS), f"reading {path.name}"):
+        ids.append(name)
+        durations.append(parse_number(duration, where))
+        if durations[-1] <= 0:
+            raise InputError(f"{where}: expected a positive duration, found '{duration}'")
+        rows.append(_parse_values(values, where))
+        if len(rows[-1]) != len(rows[0]):
+            raise InputError(f"{where}: '{name}' has {len(rows[-1])} values, but '{ids[0]}' has {len(rows[0])}")
+    return VectorSet(ids, np.array(durations), np.stack(rows))
+
+
+def _parse_values(text: str, where: str) -> np.ndarray:
+    try:
+        values = np.loadtxt([text], np.float32, comments=None, ndmin=1)
+        if np.isfinite(values).all():
+            return values
+    except ValueError:
+        pass
+    for value in text.split():
+        parse_number(value, where)  # names the one at fault
+    raise InputError(f"{where}: expected plain numbers that fit single precision")
+
+
+def read_models(path: Path, vector_ids: Sequence[str]) -> dict[str, list[str]]:
+    """Each target speaker's vectors. Speakers and vectors alike come sorted."""
+    free, known, models = set(vector_ids), set(vector_ids), {}
+    for where, (model, names) in _read_csv(path, MODEL_COLUMNS):
+        models[model] = sorted(names.split())
+        for name in models[model]:
+            if name not in free:
+                raise InputError(f"{where}: '{name}' is {'listed twice' if name in known else 'not a model vector'}")
+            free.remove(name)
+    if free:
+        raise InputError(f"{path}: {len(free)} model vectors belong to no speaker: {some(sorted(free))}")
+    return dict(sorted(models.items()))
+
+
+def read_labels(path: Path, vector_ids: Sequence[str]) -> dict[str, str]:
+    """The speaker of each development vector."""
+    labels = {}
+    for where, (name, speaker) in _read_csv(path, LABEL_COLUMNS):
+        _check_id(speaker, where)
+        labels[name] = speaker
+    if missing := [name for name in vector_ids if name not in labels]:
+        raise InputError(f"{path}: no speaker for {len(missing)} of the development vectors: {some(missing)}")
+    if extra := len(labels) - len(vector_ids):
+        log.warning("%s: ignored the labels of %d ids that are not development vectors", path, extra)
+    return {name: labels[name] for name in vector_ids}
+
+
+def find_files(corpus: Path) -> dict[str, Path]:
+    """The challenge's files in `corpus` or a folder within it, in any letter case, gzipped or not."""
+    required = [*(f"{name}_ivectors.csv" for name in SETS), MODELS]
+    found: dict[str, Path] = {}
+    for path in [*sorted(corpus.glob("*")), *sorted(corpus.glob("*/*"))]:
+        name = path.name.lower().removesuffix(".gz")
+        if name in (*required, LABELS, KEY) and found.setdefault(name, path) != path:
+            raise InputError(f"{corpus} holds {name} twice, as {found[name]} and {path}; keep one")
+    if missing := [name for name in required if name not in found]:
+        raise InputError(f"{corpus}: not the i-vector challenge's folder: found no {', '.join(missing)}")
+    return found
+
+
+def prepare(corpus: Path, directory: Path) -> None:
+    """Write the data folder. Nothing is written until every file has been read and checked."""
+    files = find_files(corpus)
+    sets = {name: read_vector_set(files[f"{name}_ivectors.csv"]) for name in SETS}
+    dim = sets["dev"].data.shape[1]
+    for name, vectors in sets.items():
+        if (own := vectors.data.shape[1]) != dim:
+            raise InputError(f"{files[f'{name}_ivectors.csv']}: {own} dimensions, but the development set has {dim}")
+    models, tests = read_models(files[MODELS], sets["model"].ids), sorted(sets["test"].ids)
+    labels = read_labels(files[LABELS], sets["dev"].ids) if LABELS in files else None
+    key = read_released_key(files[KEY], list(models), tests) if KEY in files else None
+
+    directory.mkdir(parents=True, exist_ok=True)
+    for stale in ("dev.utt2spk", "key.h5", *(f"key.{subset}" for subset in SUBSETS)):
+        (directory / stale).unlink(missing_ok=True)
+    for name, vectors in sets.items():
+        write_vectors(f"ark:{directory.absolute() / name}.ark", vectors.ids, vectors.data)
+        write_rows(directory / f"{name}.utt2dur", zip(vectors.ids, vectors.durations.tolist(), strict=True))
+    write_rows(directory / "model.spk2utt", ([model, *names] for model, names in models.items()))
+    write_grid(directory / "trials", list(models), tests)
+    if labels:
+        write_rows(directory / "dev.utt2spk", labels.items())
+    if key:
+        write_key(directory, key)
+    _write_validation(directory, models)
+    write_rows(directory / "sizes", [("dim", dim), *((name, len(vectors.ids)) for name, vectors in sets.items())])
+    log.info("%d models against %d tests; key: %s; labels: %s", len(models), len(tests), bool(key), bool(labels))
+
+
+def _write_validation(directory: Path, models: Mapping[str, list[str]]) -> None:
+    """Liu, Yu and Li's protocol on the model vectors (section 3.1).
+
+    Single enrolment is every pair of model.utt2spk. In multiple enrolment a speaker enrols with all its vectors but
+    the last in alphabetical order, and meets every vector that it did not enrol with.
+    """
+    owners = sorted((name, model) for model, names in models.items() for name in names)
+    write_rows(directory / "model.utt2spk", owners)
+    place = {name: i for i, (name, _) in enumerate(owners)}
+    enrolled = {model: names for model, names in models.items() if len(names) > 1}
+    write_rows(directory / "multiple.spk2utt", ([model, *names[:-1]] for model, names in enrolled.items()))
+    kinds = np.zeros((len(enrolled), len(place)), np.uint8)
+    for row, names in zip(kinds, enrolled.values(), strict=True):
+        row[[place[name] for name in names]] = [2] * (len(names) - 1) + [1]
+    write_grid(directory / "multiple.key", list(enrolled), list(place), kinds, (" nontarget", " target", None))

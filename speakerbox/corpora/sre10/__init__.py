@@ -1,0 +1,1 @@
+"""NIST SRE 2010 and its training corpora."""

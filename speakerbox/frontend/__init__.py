@@ -1,1 +1,0 @@
-"""From samples to i-vectors. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Recordings, data folders and their labels."""

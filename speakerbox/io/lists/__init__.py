@@ -1,0 +1,1 @@
+"""Text lists: trials, keys, scores and maps of ids."""

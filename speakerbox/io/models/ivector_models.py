@@ -1,0 +1,152 @@
+"""The files of i-vector training: UBMs, extractors, accumulators, Baum-Welch statistics and checkpoints."""
+
+import logging
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+import h5py
+import numpy as np
+
+from speakerbox.io import hdf5
+from speakerbox.ivectors.batching import even_slices
+from speakerbox.ivectors.baum_welch import BATCH_UTTERANCES, Statistics
+from speakerbox.ivectors.extractor import Extractor, ExtractorAccumulator
+from speakerbox.ivectors.gmm import Gmm, GmmAccumulator
+from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.jobs import Job
+
+log = logging.getLogger(__name__)
+
+Model = TypeVar("Model", Gmm, Extractor)
+Accumulator = TypeVar("Accumulator", GmmAccumulator, ExtractorAccumulator)
+
+KINDS: dict[type, str] = {
+    Gmm: "ubm",
+    Extractor: "ivector-extractor",
+    GmmAccumulator: "ubm-accumulator",
+    ExtractorAccumulator: "extractor-accumulator",
+}
+
+
+def fingerprint(model: Gmm | Extractor) -> int:
+    """Ties accumulators and statistics to the model that made them."""
+    if isinstance(model, Extractor):
+        return zlib.crc32(model.matrix[:, 0].tobytes(), fingerprint(model.ubm))
+    return zlib.crc32(model.weights.tobytes() + model.means.tobytes())
+
+
+def write_model(path: str, model: Gmm | Extractor) -> None:
+    hdf5.save(path, KINDS[type(model)], model)
+
+
+def read_ubm(path: str) -> Gmm:
+    ubm = hdf5.load(path, KINDS[Gmm], Gmm)
+    _check_ubm(path, ubm)
+    return ubm
+
+
+def read_extractor(path: str) -> Extractor:
+    extractor = hdf5.load(path, KINDS[Extractor], Extractor)
+    _check_ubm(path, extractor.ubm)
+    if extractor.matrix.shape[:-1] != extractor.ubm.means.shape:
+        raise InputError(f"{path}: matrix is {extractor.matrix.shape}, but the UBM is {extractor.ubm.means.shape}")
+    return extractor
+
+
+def _check_ubm(path: str, ubm: Gmm) -> None:
+    shape = ubm.means.shape
+    if len(shape) != 2 or ubm.weights.shape != shape[:1] or ubm.covariances.shape not in (shape, shape + shape[1:]):
+        raise InputError(f"{path}: the shapes of weights, means and covariances do not agree")
+    variances = ubm.covariances.diagonal(axis1=1, axis2=2) if ubm.full else ubm.covariances
+    if (ubm.weights <= 0).any() or (variances <= 0).any():
+        raise InputError(f"{path}: expected positive weights and variances")
+
+
+def write_accumulator(path: str, accumulator: GmmAccumulator | ExtractorAccumulator, model: Gmm | Extractor) -> None:
+    with hdf5.writing(path, KINDS[type(accumulator)]) as file:
+        file.attrs["model_fingerprint"] = fingerprint(model)
+        hdf5.put(file, accumulator)
+
+
+def sum_accumulators(paths: Sequence[str], cls: type[Accumulator], model: Gmm | Extractor) -> Accumulator:
+    """Add the files up, with no more than two in memory."""
+    if len(set(map(os.path.realpath, paths))) < len(paths):
+        raise InputError("an accumulator is named twice")
+
+    def read(path: str) -> Accumulator:
+        with hdf5.reading(path, KINDS[cls]) as file:
+            _check_origin(path, file, model, "model")
+        return hdf5.load(path, KINDS[cls], cls)
+
+    total = read(paths[0])
+    for path in paths[1:]:
+        total += read(path)
+    return total
+
+
+def _check_origin(path: str, file: h5py.File, model: Gmm | Extractor, name: str) -> None:
+    if file.attrs.get("model_fingerprint") != fingerprint(model):
+        raise InputError(f"{path}: made with another {name} than the one given; make it again with this one")
+
+
+def write_statistics(path: str, ubm: Gmm, batches: Iterable[Statistics]) -> int:
+    """Stream the statistics into one file, and return the number of utterances."""
+    ids: list[str] = []
+    with hdf5.writing(path, "baum-welch-statistics") as file:
+        file.attrs["model_fingerprint"] = fingerprint(ubm)
+        counts, first = (
+            file.create_dataset(name, (0, *shape), np.float32, maxshape=(None, *shape), chunks=(1, *shape))
+            for name, shape in (("counts", (ubm.size,)), ("first", ubm.means.shape))
+        )
+        for batch in batches:
+            for dataset, rows in ((counts, batch.counts), (first, batch.first)):
+                dataset.resize(len(ids) + len(rows), axis=0)
+                dataset[len(ids) :] = rows
+            ids += batch.ids
+        hdf5.put_ids(file, ids)
+    return len(ids)
+
+
+def read_statistics(path: str, ubm: Gmm, job: Job) -> Iterator[Statistics]:
+    with hdf5.reading(path, "baum-welch-statistics") as file:
+        _check_origin(path, file, ubm, "UBM")
+        ids, counts, first = hdf5.get_ids(file), hdf5.dataset(file, "counts"), hdf5.dataset(file, "first")
+        if (counts.shape, first.shape) != ((len(ids), ubm.size), (len(ids), *ubm.means.shape)):
+            raise InputError(f"{path}: expected counts and first-order sums for each of its {len(ids)} ids")
+        share = job.slice(len(ids))
+        for part in even_slices(share.stop - share.start, BATCH_UTTERANCES):
+            rows = slice(share.start + part.start, share.start + part.stop)
+            yield Statistics(counts[rows], first[rows], ids[rows])
+
+
+def train_resumably(
+    path: str, cls: type[Model], setup: str, start: Callable[[], Model], step: Callable[[Model, int], Model], count: int
+) -> None:
+    """Write to `path` the model that `count` steps make of `start()`.
+
+    PATH.checkpoint holds the last finished step meanwhile. A later run continues from it if its `setup`, which stands
+    for the data and the options, is the same.
+    """
+    checkpoint, kind = f"{path}.checkpoint", f"{KINDS[cls]}-checkpoint"
+    model, done = None, 0
+    if os.path.exists(checkpoint):
+        with hdf5.reading(checkpoint, kind) as file:
+            if file.attrs["setup"] == setup and file.attrs["iteration"] <= count:
+                model, done = hdf5.get(file, cls), int(file.attrs["iteration"])
+                log.info("resuming after iteration %d", done)
+            else:
+                log.warning("%s is from other data or options; starting afresh", checkpoint)
+    if model is None:
+        model = start()
+    for iteration in range(done, count):
+        if iteration > done or not done:
+            with hdf5.writing(checkpoint, kind) as file:
+                file.attrs["setup"], file.attrs["iteration"] = setup, iteration
+                hdf5.put(file, model)
+        model = step(model, iteration + 1)
+    write_model(path, model)
+    with suppress(FileNotFoundError):
+        os.remove(checkpoint)

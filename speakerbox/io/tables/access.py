@@ -1,0 +1,259 @@
+"""Tables of vectors and feature matrices, in any of the formats that a specifier can name."""
+
+import importlib
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from types import ModuleType
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from speakerbox.io.specifiers import Specifier, parse_rspecifier, parse_wspecifier
+from speakerbox.io.streams import Name
+from speakerbox.io.tables import archives
+from speakerbox.io.tables.table import Put, Run, Table, as_float, check_ids, remember
+from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.jobs import Job
+from speakerbox.runtime.progress import progress
+
+# Each has `open_table` and `writer`. They are imported on use, since h5py alone takes longer than a small job.
+_FORMATS = {"ark": "archives", "scp": "scripts", "h5": "hdf5_tables", "npy": "numpy_tables", "npz": "numpy_tables"}
+
+
+class Vectors(NamedTuple):
+    ids: list[str]
+    data: np.ndarray  # (N, D), float32 unless the table holds float64
+
+
+def _format(spec: Specifier) -> ModuleType:
+    return importlib.import_module(f"speakerbox.io.tables.{_FORMATS[spec.kind]}")
+
+
+@contextmanager
+def _open_table(spec: Specifier) -> Iterator[Table]:
+    with _format(spec).open_table(spec) as table:
+        check_ids(table.ids, spec)
+        yield table
+
+
+def read_vectors(rspecifier: Name) -> Vectors:
+    """Load a table of finite vectors of one dimension, in its own order. A matrix of one row counts as a vector."""
+    spec = parse_rspecifier(rspecifier)
+    vectors = _stack(_runs(spec), spec)
+    if not vectors.ids:
+        raise InputError(f"{spec}: holds no vectors")
+    return vectors
+
+
+def _runs(spec: Specifier) -> Iterator[Run]:
+    if spec.kind == "ark":
+        seen: set[str] = set()
+        for run in archives.read_runs(spec):
+            remember(run.ids, seen, spec)
+            yield run
+    else:
+        with _open_table(spec) as table:
+            yield from table.runs()
+
+
+def _stack(runs: Iterable[Run], spec: Specifier) -> Vectors:
+    ids: list[str] = []
+    data = np.empty((0, 0), np.float32)
+    for run in runs:
+        rows = _as_vectors(run, spec)
+        start, stop = len(ids), len(ids) + len(rows)
+        if not ids and len(rows) > 1:  # a whole table, which needs no copy
+            data = rows
+        else:
+            if not ids:
+                data = np.empty((stop + run.to_come, rows.shape[1]), rows.dtype)  # untouched pages cost nothing
+            elif rows.shape[1] != data.shape[1]:
+                raise InputError(
+                    f"{spec}: '{run.ids[0]}' has {rows.shape[1]} dimensions, but '{ids[0]}' has {data.shape[1]}"
+                )
+            if rows.itemsize > data.itemsize:
+                data = data[:start].astype(rows.dtype)
+            if stop > len(data):
+                data.resize((stop + stop // 8, data.shape[1]), refcheck=False)  # realloc moves pages, not bytes
+            data[start:stop] = rows
+        _check_rows(run.ids, data[start:stop], spec)
+        ids += run.ids
+    return Vectors(ids, data[: len(ids)])
+
+
+def _as_vectors(run: Run, spec: Specifier) -> np.ndarray:
+    shape = run.data.shape[1:]
+    if shape[:-1] not in ((), (1,)) or not shape or not shape[-1]:
+        raise InputError(f"{spec}, key '{run.ids[0]}': expected a vector, found {_shape_name(shape)}")
+    return as_float(run.data.reshape(len(run.ids), -1), spec)
+
+
+def _shape_name(shape: tuple[int, ...]) -> str:
+    if len(shape) == 1:
+        return f"a vector of {shape[0]} values"
+    return f"a {shape[0]} x {shape[1]} matrix" if len(shape) == 2 else f"an array of shape {shape}"
+
+
+def _check_finite(key: str, array: np.ndarray, spec: Specifier) -> None:
+    if not np.isfinite(array).all():
+        raise InputError(f"{spec}, key '{key}': holds NaN or infinity")
+
+
+def _check_rows(ids: Sequence[str], data: np.ndarray, spec: Specifier) -> None:
+    step = (1 << 18) // max(data.shape[1], 1) + 1
+    for start in range(0, len(data), step):
+        if not np.isfinite(data[start : start + step]).all():
+            for key, row in zip(ids[start:], data[start:], strict=True):
+                _check_finite(key, row, spec)
+
+
+def _checked(key: str, array: np.ndarray, spec: Specifier, ndim: int | None) -> np.ndarray:
+    if ndim and not array.size and array.ndim != ndim:  # text has one spelling for both kinds of nothing
+        return array.reshape((0,) * ndim)
+    if ndim == 1 and array.ndim == 2 and len(array) == 1:
+        array = array[0]
+    if array.ndim not in ((ndim,) if ndim else (1, 2)):
+        expected = {1: "a vector", 2: "a matrix", None: "a vector or a matrix"}[ndim]
+        raise InputError(f"{spec}, key '{key}': expected {expected}, found {_shape_name(array.shape)}")
+    _check_finite(key, array, spec)
+    return array
+
+
+def read_table(
+    rspecifier: Name, job: Job | None = None, *, ndim: int | None = None
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Stream a table's entries, or one job's consecutive share. `ndim` insists on vectors (1) or matrices (2)."""
+    spec = parse_rspecifier(rspecifier)
+    if spec.kind == "ark" and (job is None or job.count == 1):
+        seen: set[str] = set()
+        for key, array in archives.read_entries(spec):
+            remember([key], seen, spec)
+            yield key, _checked(key, array, spec, ndim)
+    else:
+        with _open_table(spec) as table:
+            for key, array in table.entries(job.slice(len(table.ids)) if job else slice(None)):
+                yield key, _checked(key, array, spec, ndim)
+
+
+def read_matrices(rspecifier: Name, job: Job | None = None) -> Iterator[tuple[str, np.ndarray]]:
+    """Stream feature matrices, (frames, dimensions) each."""
+    return read_table(rspecifier, job, ndim=2)
+
+
+def read_counts(rspecifier: Name) -> dict[str, int]:
+    """A table of positive integers, such as Kaldi's num_utts.ark."""
+    counts = {}
+    for key, value in read_table(rspecifier):
+        if value.shape != (1,) or value[0] < 1 or value[0] % 1:
+            raise InputError(f"{parse_rspecifier(rspecifier)}, key '{key}': expected one positive integer")
+        counts[key] = int(value[0])
+    return counts
+
+
+class TableReader(Mapping[str, np.ndarray]):
+    """Entries by id, each read when asked for. Threads may share one. An unknown id is an InputError."""
+
+    def __init__(self, rspecifier: Name, *, ndim: int | None = None) -> None:
+        self._spec, self._ndim, self._lock = parse_rspecifier(rspecifier), ndim, threading.Lock()
+        self._files = ExitStack()
+        self._table = self._files.enter_context(_open_table(self._spec))
+        self._index = {key: index for index, key in enumerate(self._table.ids)}
+        self.close = weakref.finalize(self, self._files.close)
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        if key not in self._index:
+            raise InputError(f"{self._spec}: no entry for '{key}'")
+        with self._lock:
+            array = self._table.read(self._index[key])
+        return _checked(key, array, self._spec, self._ndim)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self._index else default
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._index
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._index)
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class TableWriter:
+    """Takes a table's entries one by one, and refuses any that could not be read back."""
+
+    def __init__(self, spec: Specifier, put: Put) -> None:
+        self._spec, self._put = spec, put
+        self._seen: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self._seen)
+
+    def write(self, key: str, array: np.ndarray) -> None:
+        check_ids([key], self._spec)
+        remember([key], self._seen, self._spec)
+        self._put([key], _checked(key, as_float(array, self._spec), self._spec, None)[None])
+
+    def write_vectors(self, ids: list[str], data: np.ndarray) -> None:
+        """Many vectors at once, as the rows of `data`."""
+        data = _writable_vectors(ids, data, self._spec)
+        remember(ids, self._seen, self._spec)
+        if ids:
+            self._put(ids, data)
+
+
+@contextmanager
+def table_writer(wspecifier: Name, *, compress: bool = False) -> Iterator[TableWriter]:
+    """Write a table, which appears only if the block succeeds. `compress` is Kaldi's lossy form for matrices."""
+    spec = parse_wspecifier(wspecifier)
+    if compress and (spec.text or spec.kind not in ("ark", "scp")):
+        raise InputError(f"'{wspecifier}': only binary Kaldi archives can be compressed")
+    with _format(spec).writer(spec, compress) as put:
+        yield TableWriter(spec, put)
+
+
+def _writable_vectors(ids: list[str], data: np.ndarray, spec: Specifier) -> np.ndarray:
+    if data.ndim != 2 or len(data) != len(ids):
+        raise InputError(f"{spec}: expected a row for each of the {len(ids)} ids, got shape {data.shape}")
+    data = as_float(data, spec)
+    check_ids(ids, spec)
+    _check_rows(ids, data, spec)
+    return data
+
+
+def write_vectors(wspecifier: Name, ids: Sequence[str], data: np.ndarray) -> None:
+    """Write the rows of `data`, (N, D), under `ids`."""
+    spec, ids = parse_wspecifier(wspecifier), list(ids)
+    if spec.kind in ("h5", "npy"):  # these store the matrix as it is
+        _format(spec).write_vectors(spec, ids, _writable_vectors(ids, data, spec))
+    else:
+        with table_writer(wspecifier) as writer:
+            writer.write_vectors(ids, data)
+
+
+def copy_table(
+    rspecifier: Name, wspecifier: Name, job: Job | None = None, *, ndim: int | None = None, compress: bool = False
+) -> int:
+    """Copy a table entry by entry, and return how many there were. Only a job's share may be empty."""
+    source, whole = parse_rspecifier(rspecifier), job is None or job.count == 1
+    with table_writer(wspecifier, compress=compress) as writer:
+        if whole and ndim == 1:
+            for run in progress(_runs(source), "copying"):
+                rows = run.data if run.data.ndim == 2 else _as_vectors(run, source)
+                _check_rows(run.ids, rows, source)
+                writer.write_vectors(run.ids, rows)
+        else:
+            for key, array in progress(read_table(rspecifier, job, ndim=ndim), "copying"):
+                writer.write(key, array)
+        if whole and not len(writer):
+            raise InputError(f"{source}: holds no entries")
+    return len(writer)

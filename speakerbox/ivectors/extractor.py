@@ -1,0 +1,197 @@
+"""The total-variability model: i-vector extraction, and training by EM with minimum divergence.
+
+An utterance's Gaussian c has mean mu_c + T_c w, where w ~ N(0, I) has R dimensions. Everything here is in the space
+where each Gaussian has zero mean and unit covariance. Given statistics N_c and F_c, w has
+
+    precision  L = I + sum_c N_c T_c' T_c        mean  L^-1 b,  with b = sum_c T_c' F_c
+
+and that mean is the i-vector. The log-likelihood exceeds that of T = 0 by (b' L^-1 b - log det L) / 2.
+Symmetric R x R matrices are packed, which halves the largest arrays and the products over them.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from speakerbox.ivectors import baum_welch
+from speakerbox.ivectors.batching import even_slices, in_parallel
+from speakerbox.ivectors.baum_welch import BATCH_UTTERANCES, Statistics
+from speakerbox.ivectors.gmm import Gmm
+from speakerbox.ivectors.linalg import add_product, inverse_cholesky, pack, unpack
+from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.threads import num_threads, thread_map
+
+log = logging.getLogger(__name__)
+
+MIN_COUNT = 1e-3  # a Gaussian that all utterances together use less keeps its T_c
+
+
+@dataclass(frozen=True, eq=False)
+class Extractor:
+    """A UBM and the total-variability matrix T, float32 (C, D, R), in the UBM's whitened space."""
+
+    ubm: Gmm
+    matrix: np.ndarray
+
+    @property
+    def rank(self) -> int:
+        return self.matrix.shape[2]
+
+
+@dataclass(eq=False)
+class ExtractorAccumulator:
+    """Sums over utterances."""
+
+    counts: np.ndarray  # (C,) N_c
+    weighted_moments: np.ndarray  # (C, R(R+1)/2) N_c E[w w']
+    cross: np.ndarray  # (R, C D) E[w] F'
+    moments: np.ndarray  # (R(R+1)/2,) E[w w']
+    num_utterances: int
+    log_likelihood: float
+
+    def __iadd__(self, other: "ExtractorAccumulator") -> "ExtractorAccumulator":
+        """In place, because at full size one accumulator takes most of a gigabyte."""
+        self.counts += other.counts
+        self.weighted_moments += other.weighted_moments
+        self.cross += other.cross
+        self.moments += other.moments
+        self.num_utterances += other.num_utterances
+        self.log_likelihood += other.log_likelihood
+        return self
+
+    @property
+    def objective(self) -> float:
+        """Log-likelihood per frame, above that of the UBM's means."""
+        return self.log_likelihood / max(self.counts.sum(), 1)
+
+
+def check_rank(ubm: Gmm, rank: int) -> None:
+    if rank > ubm.size * ubm.dim:
+        raise InputError(f"--ivector-dim={rank} exceeds the UBM's {ubm.size} Gaussians x {ubm.dim} dimensions")
+
+
+def random_extractor(ubm: Gmm, rank: int, seed: int = 0) -> Extractor:
+    check_rank(ubm, rank)
+    matrix = np.random.default_rng(seed).standard_normal((ubm.size, ubm.dim, rank), np.float32)
+    matrix *= 0.1 / rank**0.5
+    return Extractor(ubm, matrix)
+
+
+def memory_needed(ubm: Gmm, rank: int, training: bool) -> int:
+    """Roughly the peak in bytes. It does not depend on the number of utterances."""
+    packed, supervector = rank * (rank + 1) // 2, ubm.size * ubm.dim
+    model = ubm.size * packed + supervector * rank
+    batches = (num_threads() + 2) * BATCH_UTTERANCES * (packed + supervector)
+    return 4 * ((2 if training else 1) * model + batches) + baum_welch.memory_needed(ubm)
+
+
+def _stack_size(rank: int) -> int:
+    """R x R matrices for a thread to take at once: enough to hide the interpreter, few enough to stay in cache."""
+    return min(64, max(4, 2**20 // rank**2))
+
+
+def _gram(extractor: Extractor) -> np.ndarray:
+    """T_c' T_c for each Gaussian, packed."""
+    T, R = extractor.matrix, extractor.rank
+    gram = np.empty((len(T), R * (R + 1) // 2), np.float32)
+
+    def fill(part: slice) -> None:
+        gram[part] = pack(T[part].mT @ T[part])
+
+    in_parallel(fill, len(T), _stack_size(R))
+    return gram
+
+
+class _Posteriors(NamedTuple):
+    """Of w, for one batch."""
+
+    stats: Statistics
+    means: np.ndarray  # (U, R) E[w]
+    moments: np.ndarray | None  # (U, R(R+1)/2) E[w w']
+    log_likelihood: float
+
+
+def _posteriors(extractor: Extractor, batches: Iterable[Statistics], with_moments: bool) -> Iterator[_Posteriors]:
+    gram, R = _gram(extractor), extractor.rank
+
+    def one_batch(stats: Statistics) -> _Posteriors:
+        U = len(stats.counts)
+        b = stats.first.reshape(U, -1) @ extractor.matrix.reshape(-1, R)
+        packed = stats.counts @ gram  # holds L - I, until each row is replaced by E[w w']
+        w, log_likelihood = np.empty((U, R), np.float32), 0.0
+        for part in even_slices(U, _stack_size(R)):
+            L = unpack(packed[part], R)
+            L.reshape(-1, R * R)[:, :: R + 1] += 1
+            K = inverse_cholesky(L)
+            z = K @ b[part, :, None]
+            w[part] = (z.mT @ K)[:, 0]
+            log_det = -2 * np.log(K.diagonal(axis1=1, axis2=2)).sum(dtype=np.float64)
+            log_likelihood += 0.5 * float(np.square(z).sum(dtype=np.float64) - log_det)
+            if with_moments:
+                root = np.concatenate([K, w[part, None]], axis=1)  # K' K + w w' in one product
+                packed[part] = pack(root.mT @ root)
+        return _Posteriors(stats, w, packed if with_moments else None, log_likelihood)
+
+    return thread_map(one_batch, batches)
+
+
+def extract(extractor: Extractor, batches: Iterable[Statistics]) -> Iterator[tuple[str, np.ndarray]]:
+    """Each utterance's id and i-vector."""
+    for posteriors in _posteriors(extractor, batches, with_moments=False):
+        yield from zip(posteriors.stats.ids, posteriors.means, strict=True)
+
+
+def accumulate(extractor: Extractor, batches: Iterable[Statistics]) -> ExtractorAccumulator:
+    """The E step."""
+    C, D, R = extractor.matrix.shape
+    P = R * (R + 1) // 2
+    total = ExtractorAccumulator(
+        np.zeros(C), np.zeros((C, P), np.float32), np.zeros((R, C * D), np.float32), np.zeros(P), 0, 0.0
+    )
+    # The threads share one accumulator, which this loop fills in order.
+    for stats, w, moments, log_likelihood in _posteriors(extractor, batches, with_moments=True):
+        assert moments is not None
+        add_product(total.weighted_moments, stats.counts.T, moments)
+        add_product(total.cross, w.T, stats.first.reshape(len(w), -1))
+        total.counts += stats.counts.sum(axis=0, dtype=np.float64)
+        total.moments += moments.sum(axis=0)
+        total.num_utterances += len(w)
+        total.log_likelihood += log_likelihood
+    return total
+
+
+def update(extractor: Extractor, stats: ExtractorAccumulator) -> Extractor:
+    """The M step, T_c = (sum F_c E[w]') (sum N_c E[w w'])^-1, then minimum divergence.
+
+    The prior that fits best is N(0, mean E[w w']). Multiplying T by that covariance's Cholesky factor gives the same
+    likelihood with the prior still N(0, I), and makes EM converge in a few iterations.
+    """
+    if not stats.num_utterances:
+        raise InputError("there are no utterances to train on")
+    C, D, R = extractor.matrix.shape
+    prior_root = np.linalg.cholesky(unpack(stats.moments[None] / stats.num_utterances, R)[0]).astype(np.float32)
+    cross = stats.cross.T.reshape(C, D, R)
+    matrix = np.empty_like(extractor.matrix)
+
+    def solve(part: slice) -> None:
+        unused = stats.counts[part] < MIN_COUNT
+        A = unpack(stats.weighted_moments[part], R)
+        A[unused] = np.eye(R)
+        K = inverse_cholesky(A)
+        T = np.ascontiguousarray(cross[part]) @ K.mT @ K
+        T[unused] = extractor.matrix[part][unused]
+        matrix[part] = T @ prior_root
+
+    in_parallel(solve, C, _stack_size(R))
+    return Extractor(extractor.ubm, matrix)
+
+
+def log_step(extractor: Extractor, stats: ExtractorAccumulator, prefix: str = "") -> None:
+    log.info("%slog-likelihood gain %.5f a frame over %d utterances", prefix, stats.objective, stats.num_utterances)
+    if stats.num_utterances < extractor.rank:
+        log.warning(
+            "%d utterances cannot fill %d dimensions; lower --ivector-dim", stats.num_utterances, extractor.rank
+        )

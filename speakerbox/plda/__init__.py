@@ -1,0 +1,1 @@
+"""The PLDA model, and its training from labels."""

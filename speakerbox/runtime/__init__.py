@@ -1,0 +1,1 @@
+"""Errors, threads, progress bars, jobs and the kernel decorator."""

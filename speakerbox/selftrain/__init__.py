@@ -1,0 +1,1 @@
+"""PLDA without labels: the loop, and its two presets."""

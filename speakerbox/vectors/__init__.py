@@ -1,0 +1,1 @@
+"""Transforms, similarities, duplicates and nearest neighbours."""

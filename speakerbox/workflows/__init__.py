@@ -1,0 +1,1 @@
+"""What joins files to the library, for commands and Python callers alike."""

@@ -1,0 +1,173 @@
+"""Audio formats, data folders, and what happens to recordings that cannot be used."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from sounds import data_folder, table, voice
+
+from speakerbox.features.mfcc import Mfcc, MfccOptions
+from speakerbox.io.audio.datadir import read_utterances
+from speakerbox.io.audio.recordings import read_audio, resample
+from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.threads import one_blas_thread
+
+pytestmark = pytest.mark.usefixtures("in_tmp")
+
+STEREO = np.column_stack([voice(), voice(seed=1)])
+MFCC = one_blas_thread()(Mfcc(MfccOptions()))  # rounds as the commands do
+
+
+@pytest.mark.parametrize(
+    ("kind", "subtype", "endian", "error"),
+    [
+        ("WAV", "PCM_16", "FILE", 0),
+        ("WAV", "PCM_24", "FILE", 0),
+        ("WAVEX", "FLOAT", "FILE", 0),
+        ("RF64", "PCM_16", "FILE", 0),
+        ("FLAC", "PCM_16", "FILE", 0),
+        ("NIST", "PCM_16", "BIG", 0),
+        ("NIST", "PCM_16", "LITTLE", 0),
+        ("NIST", "ULAW", "FILE", 0.03),
+        ("NIST", "ALAW", "FILE", 0.03),
+        ("OGG", "OPUS", "FILE", 0.3),
+    ],
+)
+def test_formats_come_on_the_scale_of_16_bits_and_must_be_whole(kind, subtype, endian, error):
+    samples = np.tile(STEREO, (2, 1))
+    soundfile.write("a b", samples / 32768 if subtype == "FLOAT" else samples, 16000, subtype, endian, kind)
+    for source in ("a b", "cat 'a b' |"):
+        audio = read_audio(source)
+        assert audio.rate == 16000
+        assert np.linalg.norm(audio.samples - samples.astype(float)) <= error * np.linalg.norm(samples)
+    whole = Path("a b").read_bytes()
+    Path("cut").write_bytes(whole[: len(whole) * 2 // 3])
+    with pytest.raises(InputError, match=r"^cut: (truncated|cannot decode|its length is unknown)"):
+        read_audio("cut")
+
+
+def test_truncation_is_found_behind_a_long_header():
+    soundfile.write("a.wav", STEREO, 16000)
+    plain = Path("a.wav").read_bytes()
+    body = plain[8:36] + b"FLLR" + (4044).to_bytes(4, "little") + bytes(4044) + plain[36:]
+    whole = b"RIFF" + len(body).to_bytes(4, "little") + body
+    Path("a.wav").write_bytes(whole)
+    np.testing.assert_array_equal(read_audio("a.wav").samples, STEREO)
+    Path("a.wav").write_bytes(whole[:-1000])
+    with pytest.raises(InputError, match="truncated"):
+        read_audio("a.wav")
+
+
+@pytest.mark.parametrize("size", [0, 0xFFFFFFFF, 0x7FFFF000])
+def test_wav_written_to_a_pipe_is_read_to_its_end(size):
+    soundfile.write("a.wav", STEREO, 16000)
+    data = bytearray(Path("a.wav").read_bytes())
+    data[4:8] = data[40:44] = size.to_bytes(4, "little")
+    Path("a.wav").write_bytes(data)
+    Path("a.wav.gz").write_bytes(gzip.compress(data))
+    for source in ("a.wav", "cat a.wav |", "a.wav.gz"):
+        np.testing.assert_array_equal(read_audio(source).samples, STEREO)
+
+
+def test_resampling_keeps_a_tone_and_removes_what_would_alias():
+    def tone(hertz, rate):
+        return 10000 * np.sin(2 * np.pi * hertz * np.arange(rate) / rate)
+
+    ours = resample(tone(1000, 44100) + tone(6000, 44100), 44100, 8000)
+    np.testing.assert_allclose(ours[200:-200], tone(1000, 8000)[200:-200], atol=2)
+
+
+def test_audio_is_brought_to_the_configured_rate(run, tmp_path):
+    data_folder(tmp_path, {"a": voice(1, 8000)}, 8000)
+    assert "upsampling from 8000 Hz" in run("compute-mfcc-feats", ".", "out.ark").stderr
+    assert table("out.ark")["a"].shape == (98, 13)
+    assert "sampled at 8000 Hz" in run("compute-mfcc-feats", "--allow-upsample=false", ".", "out.ark", ok=False).stderr
+
+
+def test_segments_choose_times_and_channels_and_a_recording_is_read_once(run, tmp_path):
+    data_folder(tmp_path, {"call": STEREO, "other": voice(seed=2)})
+    Path("wav.scp").write_text("call echo >>reads; cat call.wav |\nother other.wav\n")
+    Path("segments").write_text("a call 0.25 1 0\nb other 1 1.9\nc call 0 -1 1\n")
+    run("compute-mfcc-feats", ".", "out.ark")
+    ours, expected = table("out.ark"), {"a": STEREO[4000:16000, 0], "c": STEREO[:, 1], "b": voice(seed=2)[16000:]}
+    assert list(ours) == list(expected)
+    for key, samples in expected.items():
+        np.testing.assert_array_equal(ours[key], MFCC(samples))
+    assert Path("reads").read_text() == "\n"
+
+
+def test_two_channels_need_a_choice(run, tmp_path):
+    data_folder(tmp_path, {"call": STEREO})
+    assert "2 channels; choose with --channel" in run("compute-mfcc-feats", ".", "out.ark", ok=False).stderr
+    assert "no channel 2" in run("compute-mfcc-feats", "--channel=2", ".", "out.ark", ok=False).stderr
+    run("compute-mfcc-feats", "--channel=1", ".", "out.ark")
+    np.testing.assert_array_equal(table("out.ark")["call"], MFCC(STEREO[:, 1]))
+
+
+def test_lists_as_a_spreadsheet_saves_them():
+    Path("wav.scp").write_bytes("\ufeffrecording\tpath\r\n007\tmy files/é.wav \r\n\r\n".encode())
+    Path("segments").write_bytes(b"utt,rec,start,end\r\n1e3,007,0.5,1.25\r\n")
+    assert read_utterances(".") == [("1e3", "007", "my files/é.wav", 0.5, 1.25, None)]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("u nobody 0 1", "line 2: recording 'nobody' is not in"),
+        ("u a 1 1", "line 2: expected 0 <= start < end"),
+        ("u a 0,5 1", "line 2: .* decimals with a point"),
+        ("u a 0 1 B", "line 2: .* a channel counted from 0"),
+        ("good a 0 1", "line 2: duplicate id 'good'"),
+        ("u a 0", "line 2: expected"),
+    ],
+)
+def test_bad_segments_are_located(line, message):
+    Path("wav.scp").write_text("a a.wav\n")
+    Path("segments").write_text(f"good a 0 1\n{line}\n")
+    with pytest.raises(InputError, match=message):
+        read_utterances(".")
+
+
+@pytest.mark.parametrize(
+    ("source", "end", "message"),
+    [
+        ("missing.wav", -1, "cannot read missing.wav"),
+        ("nothing", -1, "nothing: empty"),
+        ("header.wav", -1, "header.wav: empty"),
+        ("wav.scp", -1, "cannot decode it as audio"),
+        ("shorten.sph", -1, "sph2pipe"),
+        ("nan.wav", -1, "include NaN"),
+        ("zeros.wav", -1, "silent: every sample is the same"),
+        ("hiss.wav", -1, "silent: none of its 98 frames is speech"),
+        ("cat good.wav; exit 3 |", -1, "failed with status 3"),
+        ("good.wav", 0.02, "too short for one frame"),
+        ("good.wav", 2.1, "past the recording's end at 1.50 s"),
+    ],
+)
+def test_a_bad_recording_is_named_and_fails_unless_skipping_is_allowed(run, tmp_path, source, end, message):
+    zeros = np.zeros(16000, np.int16)
+    data_folder(tmp_path, {"good": voice(), "zeros": zeros, "header": zeros[:0], "hiss": voice(3)[:16000] // 3})
+    soundfile.write("nan.wav", np.full(16000, np.nan), 16000, "FLOAT")
+    Path("nothing").touch()
+    header = b"NIST_1A\n   1024\nsample_coding -s27 ulaw,embedded-shorten-v2.00\nend_head\n"
+    Path("shorten.sph").write_bytes(header.ljust(2000))
+    Path("wav.scp").write_text(f"first good.wav\nsecond {source}\n")
+    Path("segments").write_text(f"fine first 0 -1\nodd second 0 {end}\n")
+
+    error = run("compute-feats", "--norm=none", ".", "out.ark", ok=False).stderr
+    assert error.startswith("compute-feats: error: odd: ") and message in error and error.count("\n") == 1
+    assert not Path("out.ark").exists()
+
+    warning, closing = run("compute-feats", "--norm=none", "--skip-bad", ".", "out.ark").stderr.splitlines()
+    assert "skipped odd" in warning and message in warning and closing.endswith("1 utterances done, 1 skipped")
+    assert list(table("out.ark")) == ["fine"]
+
+
+def test_short_utterances_can_be_left_out_but_not_all_of_them(run, tmp_path):
+    data_folder(tmp_path, {"short": voice(0.5), "long": voice(2)})
+    assert "1 skipped" in run("compute-mfcc-feats", "--min-duration=1", ".", "out.ark").stderr
+    error = run("compute-mfcc-feats", "--min-duration=3", ".", "out.ark", ok=False).stderr
+    assert "all 2 utterances were skipped" in error
+    assert list(table("out.ark")) == ["long"]

@@ -1,0 +1,123 @@
+"""Lists as people save them."""
+
+import gzip
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from speakerbox.io.lists.layout import COLUMN_NAMES, find_layout
+from speakerbox.io.lists.text import read_durations, read_lists, read_map, read_rows, write_rows
+from speakerbox.runtime.errors import InputError
+
+CLEAN = {"007": "1e3", "é/b.wav": "话者", "c": "1e3"}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="list"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff", "\n\n", "# made by hand\n"])
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("", "{} {}\n"),
+        ("", "  {}\t \t{}  \r\n\r\n"),
+        ("", "{} {}\r"),
+        ("", "{},{}\n,\n"),
+        ("", "{}, {},\n"),
+        ("", '"{}" "{}"\n'),
+        ("sep=;\n", '"{}";"{}"\n'),
+        ("utt spk\n", "{} {}\n"),
+        ("#utt_id speaker_id\n", "{} {}\n"),
+        ("Utterance ID\tSpeaker ID\n", "{}\t{}\n"),
+        ("Speaker labels\nfile,speaker\n", "{},{}\n"),
+        ("Exported on a Monday\nUTT;SPK\n", "{};{}\n"),
+        ("My list\n\nutt spk\n", "{} {}\n"),
+        ("speaker,utterance\n", "{1},{0}\n"),
+        ("utt,gender,speaker\n", "{},f,{}\n"),
+        ("utt,spk,Remarks\n", "{},{},\n"),
+        ("Remarks;utt;spk\n", "a bit noisy;{};{}\n"),
+    ],
+)
+def test_every_spelling_gives_the_clean_result(saved, start, header, row):
+    assert read_map(saved(start + header + "".join(row.format(*pair) for pair in CLEAN.items()))) == CLEAN
+
+
+def test_gzip_and_joined_files(saved):
+    content = "\ufeffutt spk\na x\n\ufeffutt spk\nb y"
+    assert read_map(saved(gzip.compress(content.encode()), "list.gz")) == {"a": "x", "b": "y"}
+
+
+@pytest.mark.parametrize("line", ["a,1 x,2", "a;1 x", "utt1 spk1", "utt1 utt2", "utt1 speaker", "#a x", "1 2"])
+def test_data_is_not_mistaken_for_layout(saved, line):
+    assert read_map(saved(line)) == dict([line.split()])
+
+
+def test_trial_headers_are_told_from_trials():
+    assert find_layout(["utt1 utt2 target"], "list").skip == find_layout(["model,a,target"], "list").skip == 0
+    assert find_layout(["label,file1,file2", "1,a,b"], "list").positions(["enroll", "test", "label"]) == [1, 2, 0]
+
+
+def test_the_rest_of_a_line_keeps_its_blanks(saved):
+    path = saved('a sox  "my file.wav" -t wav - | \r\nb x.ark:9[0:3,1:2]\n')
+    expected = {"a": 'sox  "my file.wav" -t wav - |', "b": "x.ark:9[0:3,1:2]"}
+    assert read_map(path, ("recording", "path"), rest=True) == expected
+
+
+def test_lists_and_durations(saved):
+    assert read_lists(saved("speaker utterances\nx a b\ny c\n")) == {"x": ["a", "b"], "y": ["c"]}
+    assert read_lists(saved("x,a,b\ny,c,\n")) == {"x": ["a", "b"], "y": ["c"]}
+    assert read_durations(saved("utt;Duration (s)\na;1.5\nb;2e1\n")) == {"a": 1.5, "b": 20}
+
+
+@pytest.mark.parametrize(
+    ("reader", "content", "message"),
+    [
+        (read_map, "a x\n\nb\n", "line 3: expected '<utterance> <speaker>', found 1 field: 'b'"),
+        (read_map, "a x\nb y z\n", "line 2: .* found 3 fields"),
+        (read_map, "a x\nb y\na x\n", "line 3: duplicate id 'a', first seen on line 1"),
+        (read_map, "a,x\n,y\n", "line 2: a field is empty"),
+        (read_map, "a x\nutt spk\nb y\n", "line 2: a header row below line 1, which may be data"),
+        (read_map, "a x\n\nb y\n\nutt spk\nc y\n", "line 5: a header row below line 3, which may be data"),
+        (read_map, "a x\n".encode("utf-16"), "not UTF-8"),
+        (read_map, "é x\n".encode("latin-1"), "not UTF-8"),
+        (read_lists, "x a b a\n", "line 1: 'a' is listed twice"),
+        (read_lists, "x a\ny\n", "line 2: expected"),
+        (read_durations, "a 1,5\n", "line 1: .* found '1,5'; write decimals with a point"),
+        (read_durations, "a nan\n", "expected a finite number"),
+        (read_durations, "a 0\n", "expected a positive duration"),
+    ],
+)
+def test_faults_name_their_line(saved, reader, content, message):
+    with pytest.raises(InputError, match=message):
+        reader(saved(content))
+
+
+@given(st.lists(st.tuples(*[st.text("abé1.,/:-", min_size=1).map("x{}y".format)] * 3)))
+def test_rows_round_trip(tmp_path_factory, rows):
+    path = tmp_path_factory.getbasetemp() / "rows"
+    write_rows(path, rows)
+    assert list(read_rows(path)) == [(number, list(row)) for number, row in enumerate(rows, 1)]
+
+
+@given(st.lists(st.sampled_from(["utt", "spk", "a", " ", "\t", ",", ";", '"', "#", "\n", "\r", "\ufeff", "\0"])))
+def test_any_text_gives_pairs_or_a_message(tmp_path_factory, pieces):
+    path = tmp_path_factory.getbasetemp() / "noise"
+    path.write_bytes("".join(pieces).encode())
+    try:
+        assert all(key and value for key, value in read_map(path).items())
+    except InputError as error:
+        assert "line" in str(error)
+
+
+def test_the_manual_lists_every_column_name():
+    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text(encoding="utf-8")
+    for column, names in COLUMN_NAMES.items():
+        assert f"| {column} | `{names}` |" in manual

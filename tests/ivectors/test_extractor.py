@@ -1,0 +1,120 @@
+"""Total-variability maths, against supervector formulas in float64 and a planted subspace."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.linalg import block_diag, subspace_angles
+from scipy.stats import multivariate_normal
+from test_gmm import direct_posteriors, draw, matrices, random_gmm
+
+from speakerbox.ivectors.baum_welch import Statistics, collect_statistics
+from speakerbox.ivectors.extractor import Extractor, accumulate, extract, memory_needed, random_extractor, update
+from speakerbox.ivectors.gmm import Frames, Gmm
+from speakerbox.ivectors.linalg import inverse_cholesky
+from speakerbox.runtime.errors import InputError
+
+
+def plain_matrix(extractor):
+    """T in the features' own space, (C D, R)."""
+    return (np.linalg.cholesky(matrices(extractor.ubm)) @ extractor.matrix).reshape(-1, extractor.rank)
+
+
+def direct_ivector(extractor, x, gamma):
+    """w = (I + T' Sigma^-1 N T)^-1 T' Sigma^-1 F, on supervectors."""
+    ubm, T = extractor.ubm, plain_matrix(extractor)
+    precision, N = np.linalg.inv(block_diag(*matrices(ubm))), np.diag(np.repeat(gamma.sum(axis=0), ubm.dim))
+    F = (gamma.T @ x.astype(float)).ravel() - N @ ubm.means.ravel()
+    return np.linalg.solve(np.eye(extractor.rank) + T.T @ precision @ N @ T, T.T @ precision @ F)
+
+
+def planted(rng, ubm, rank, count, frames):
+    """A true T, each utterance's w, and the utterances."""
+    T, ws = 0.3 * rng.standard_normal((ubm.size, ubm.dim, rank)), rng.standard_normal((count, rank))
+    shifted = (Gmm(ubm.weights, ubm.means + T @ w, ubm.covariances) for w in ws)
+    return T.reshape(-1, rank), ws, [(f"u{u}", Frames(draw(rng, gmm, frames))) for u, gmm in enumerate(shifted)]
+
+
+def train(extractor, batches, num_iters):
+    objectives = []
+    for _ in range(num_iters):
+        stats = accumulate(extractor, batches)
+        objectives.append(stats.objective)
+        extractor = update(extractor, stats)
+    return extractor, objectives
+
+
+@given(st.integers(1, 70))
+def test_inverse_cholesky(size):
+    roots = np.random.default_rng(size).standard_normal((3, size, 2 * size))
+    A = roots @ roots.mT + np.eye(size)
+    np.testing.assert_allclose(inverse_cholesky(A.astype(np.float32)), np.linalg.inv(np.linalg.cholesky(A)), atol=1e-5)
+
+
+@pytest.mark.parametrize("full", [False, True])
+@pytest.mark.parametrize("frames", [1, 300, 360_000])
+def test_ivectors_match_the_direct_formula(full, frames):
+    rng = np.random.default_rng(0)
+    ubm = random_gmm(rng, 8, 6, full)
+    extractor = Extractor(ubm, 0.2 * rng.standard_normal((8, 6, 37), np.float32))
+    utterances = planted(rng, ubm, 3, 1, frames)[2]
+    ((key, ivector),) = extract(extractor, collect_statistics(ubm, utterances))
+    x = utterances[0][1].features
+    assert key == "u0"
+    np.testing.assert_allclose(ivector, direct_ivector(extractor, x, direct_posteriors(ubm, x)[0]), atol=1e-3)
+
+
+def test_the_objective_is_the_likelihood_of_the_frames():
+    rng = np.random.default_rng(1)
+    ubm = random_gmm(rng, 3, 2)
+    extractor = Extractor(ubm, rng.standard_normal((3, 2, 4), np.float32))
+    labels, x = rng.integers(3, size=12), draw(rng, ubm, 12)
+    stats = accumulate(extractor, collect_statistics(ubm, [("u", Frames(x, np.eye(3, dtype=np.float32)[labels]))]))
+    # With a hard alignment, all the frames together are one Gaussian vector.
+    T, noise = plain_matrix(extractor).reshape(3, 2, 4)[labels].reshape(-1, 4), np.diag(ubm.covariances[labels].ravel())
+    with_t, without = (
+        multivariate_normal(ubm.means[labels].ravel(), s).logpdf(x.ravel()) for s in (noise + T @ T.T, noise)
+    )
+    assert stats.log_likelihood == pytest.approx(with_t - without, rel=1e-4)
+
+
+@given(st.integers(0, 1000), st.integers(1, 24), st.sampled_from([3, 40]), st.sampled_from([2, 200]), st.booleans())
+def test_likelihood_never_falls(seed, rank, count, frames, full):
+    rng = np.random.default_rng(seed)
+    ubm = random_gmm(rng, 6, 4, full)
+    batches = list(collect_statistics(ubm, planted(rng, ubm, 3, count, frames)[2]))
+    assert np.diff(train(random_extractor(ubm, rank, seed), batches, 8)[1]).min() > -1e-5
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_a_planted_subspace_is_recovered(full):
+    rng = np.random.default_rng(2)
+    ubm = random_gmm(rng, 8, 5, full, spread=8)
+    T, ws, utterances = planted(rng, ubm, 3, 600, 300)
+    batches = list(collect_statistics(ubm, utterances))
+    extractor, _ = train(random_extractor(ubm, 3), batches, 6)
+    found = plain_matrix(extractor)
+    assert np.degrees(subspace_angles(found, T)).max() < 3
+    # Minimum divergence gets the scale right too, which plain EM takes hundreds of iterations to do.
+    assert np.linalg.norm(found @ found.T - T @ np.cov(ws.T) @ T.T) < 0.06 * np.linalg.norm(T @ T.T)
+    ivectors = np.array([w for _, w in extract(extractor, batches)])
+    assert np.linalg.norm(ivectors @ found.T - ws @ T.T) < 0.15 * np.linalg.norm(ws @ T.T)
+
+
+def test_a_gaussian_that_nothing_uses_is_harmless():
+    rng = np.random.default_rng(3)
+    counts, first = np.full((20, 3), 50, np.float32), 20 * rng.standard_normal((20, 3, 4), np.float32)
+    counts[:, 1] = first[:, 1] = 0
+    _, objectives = train(random_extractor(random_gmm(rng, 3, 4), 2), [Statistics(counts, first)], 4)
+    assert np.diff(objectives).min() > 0
+
+
+def test_more_dimensions_than_the_supervector_are_refused():
+    with pytest.raises(InputError, match="exceeds the UBM's 3 Gaussians x 4 dimensions"):
+        random_extractor(random_gmm(np.random.default_rng(0), 3, 4), 13)
+
+
+def test_the_estimate_for_the_papers_size_covers_its_arrays(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    packed, matrix = 4 * 1024 * 500 * 501 // 2, 4 * 1024 * 88 * 500
+    assert 2 * (packed + matrix) < memory_needed(random_gmm(np.random.default_rng(0), 1024, 88), 500, True) < 8e9
