@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -36,6 +37,29 @@ def run():
         return result
 
     return invoke
+
+
+@pytest.fixture(scope="session")
+def small_corpus(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corpus")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        for line in [
+            "simulate --dim=12 --dev-vectors=200 --dev-speakers=40 --eval-vectors=20 --eval-speakers=5 .",
+            "trials-all-pairs eval.utt2spk key",
+            "whiten --train=dev.ark --write-transform=white.h5",
+            "plda-train dev.ark dev.utt2spk plda.h5",
+            "similarity-init --preset=paper dev.ark similarity.h5",
+            "cosine-score eval.ark eval.ark key scores",
+        ]:
+            assert CliRunner().invoke(speakerbox, line.split()).exit_code == 0
+    return folder
+
+
+@pytest.fixture
+def in_small_corpus(small_corpus, tmp_path, monkeypatch):
+    """Work in a copy of a small simulated corpus, with a key, a transform, a model, a similarity and scores."""
+    monkeypatch.chdir(shutil.copytree(small_corpus, tmp_path / "copy"))
 
 
 @pytest.fixture(scope="session")

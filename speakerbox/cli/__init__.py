@@ -1,4 +1,4 @@
-"""The commands. Module `topic/foo_bar` is `speakerbox foo-bar`; those that start with an underscore are shared."""
+"""The commands. Module `topic/foo_bar` is `speakerbox foo-bar`, and `topic/_name` is what a topic's share."""
 
 import gc
 import os

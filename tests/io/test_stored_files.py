@@ -228,9 +228,8 @@ def test_a_missing_part_is_never_a_traceback(name):
 def test_many_processes_read_one_file_without_locks():
     """Each reader holds the file open until all have it, while we hold the lock that HDF5 would ask for."""
     shutil.copy(current_file("table.vectors"), "shared.h5")
-    code = (
-        "from speakerbox.io.tables import *; t = TableReader('shared.h5'); print(flush=True); input(); print(t['a/1'])"
-    )
+    code = "from speakerbox.io.tables.access import TableReader; t = TableReader('shared.h5'); print(flush=True)"
+    code += "; input(); print(t['a/1'])"
     with open("shared.h5", "r+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

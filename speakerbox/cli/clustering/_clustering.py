@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from speakerbox.cli._common import options
-from speakerbox.cli._files import load_vectors
+from speakerbox.cli.command import options
+from speakerbox.cli.parameters import InputFile
+from speakerbox.cli.vectors import load_vectors
 from speakerbox.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,16 +45,21 @@ affinity_options = options(
 )
 
 similarity_options = options(
-    click.option("--transform", metavar="FILE", help="Apply this transform, from whiten, before taking cosines."),
+    click.option(
+        "--transform", type=InputFile("transform"), help="Apply this transform, from whiten, before taking cosines."
+    ),
     click.option(
         "--similarity",
-        metavar="FILE",
+        type=InputFile("similarity"),
         help="In place of cosines: a file from similarity-update, or an N x N .npy matrix in the vectors' order.",
     ),
 )
 
 neighbours_option = click.option(
-    "--neighbours", metavar="FILE", multiple=True, help="A job's output from neighbours-find; give one for each job."
+    "--neighbours",
+    type=InputFile("neighbours"),
+    multiple=True,
+    help="A job's output from neighbours-find; give one for each job.",
 )
 
 

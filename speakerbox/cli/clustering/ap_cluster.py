@@ -3,8 +3,9 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command
 from speakerbox.cli.clustering import _clustering
+from speakerbox.cli.command import command
+from speakerbox.cli.parameters import InputTable, OutputFile
 
 log = logging.getLogger(__name__)
 
@@ -18,9 +19,11 @@ log = logging.getLogger(__name__)
 @_clustering.affinity_options
 @_clustering.similarity_options
 @_clustering.neighbours_option
-@click.option("--report", metavar="FILE", help="Write the preference, convergence and fitness curve as JSON.")
-@click.argument("vectors")
-@click.argument("utt2spk_out")
+@click.option(
+    "--report", type=OutputFile("report"), help="Write the preference, convergence and fitness curve as JSON."
+)
+@click.argument("vectors", type=InputTable("vectors"))
+@click.argument("utt2spk_out", type=OutputFile("utt2spk"))
 def main(
     vectors: str,
     utt2spk_out: str,

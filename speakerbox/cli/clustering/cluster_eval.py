@@ -2,7 +2,8 @@ import logging
 
 import click
 
-from speakerbox.cli._common import command, flag
+from speakerbox.cli.command import command, flag
+from speakerbox.cli.parameters import InputFile
 from speakerbox.runtime.errors import InputError, some
 
 log = logging.getLogger(__name__)
@@ -11,8 +12,8 @@ log = logging.getLogger(__name__)
 @command(example="speakerbox cluster-eval exp/round5/utt2spk data/dev/utt2spk")
 @flag("--json", False, "Print one JSON object.")
 @flag("--skip-missing", False, "Grade the utterances that both files have.")
-@click.argument("clusters")
-@click.argument("truth")
+@click.argument("clusters", type=InputFile("utt2spk"))
+@click.argument("truth", type=InputFile("utt2spk"))
 def main(clusters: str, truth: str, json: bool, skip_missing: bool) -> None:
     """Grade cluster labels against true speaker labels.
 

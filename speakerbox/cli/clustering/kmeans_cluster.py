@@ -3,8 +3,9 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.ehu._within import class_options, read_search_space, search_option
+from speakerbox.cli.parameters import InputTable, OutputFile
 
 log = logging.getLogger(__name__)
 
@@ -14,8 +15,8 @@ log = logging.getLogger(__name__)
 @click.option("--metric", type=click.Choice(["euclidean", "inner-product"]), default="euclidean", help="Closeness.")
 @click.option("--max-iter", type=click.IntRange(0), default=10, help="Iterations, unless the classes settle first.")
 @search_option
-@click.argument("vectors")
-@click.argument("output", metavar="UTT2SPK-OUT")
+@click.argument("vectors", type=InputTable("vectors"))
+@click.argument("output", type=OutputFile("utt2spk"), metavar="UTT2SPK-OUT")
 def main(vectors: str, output: str, transform: str | None, **settings: Any) -> None:
     """Cluster vectors by k-means.
 

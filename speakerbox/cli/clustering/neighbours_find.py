@@ -1,7 +1,8 @@
 import click
 
-from speakerbox.cli._common import command, job_option
 from speakerbox.cli.clustering import _clustering
+from speakerbox.cli.command import command, job_option
+from speakerbox.cli.parameters import InputTable, OutputFile
 from speakerbox.runtime.jobs import Job
 
 
@@ -14,8 +15,8 @@ from speakerbox.runtime.jobs import Job
 )
 @job_option
 @_clustering.similarity_options
-@click.argument("vectors")
-@click.argument("neighbours_out")
+@click.argument("vectors", type=InputTable("vectors"))
+@click.argument("neighbours_out", type=OutputFile("neighbours"))
 def main(vectors: str, neighbours_out: str, job: Job, transform: str | None, similarity: str | None) -> None:
     """Do one job's share of clustering's neighbour search.
 

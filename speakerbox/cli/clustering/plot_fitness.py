@@ -1,13 +1,14 @@
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.evaluation._evaluation import check_plot_name, read_curves
+from speakerbox.cli.parameters import InputFile, OutputFile
 
 
 @command(example="speakerbox plot-fitness key 50/clustering.json 50.txt 200/clustering.json 200.txt fitness.png")
-@click.argument("key")
-@click.argument("runs", metavar="(REPORT SCORES)...", nargs=-1, required=True)
-@click.argument("output", metavar="PLOT-OUT", callback=check_plot_name)
+@click.argument("key", type=InputFile("key"))
+@click.argument("runs", type=InputFile("scores"), metavar="(REPORT SCORES)...", nargs=-1, required=True)
+@click.argument("output", type=OutputFile("plot"), metavar="PLOT-OUT", callback=check_plot_name)
 def main(key: str, runs: tuple[str, ...], output: str) -> None:
     """Plot EER against the fitness of the clusters that each model was trained on.
 

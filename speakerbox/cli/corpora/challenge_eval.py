@@ -1,11 +1,12 @@
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
+from speakerbox.cli.parameters import InputFile
 
 
 @command(example="speakerbox challenge-eval scores.txt data/key.h5")
-@click.argument("scores")
-@click.argument("key")
+@click.argument("scores", type=InputFile("scores"))
+@click.argument("key", type=InputFile("challenge-key"))
 def main(scores: str, key: str) -> None:
     """Measure the i-vector challenge's progress and evaluation subsets.
 

@@ -2,12 +2,13 @@ from pathlib import Path
 
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
+from speakerbox.cli.parameters import InputFolder, OutputFolder
 
 
 @command(example="speakerbox challenge-prepare /corpora/ivec14 data")
-@click.argument("corpus", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.argument("directory", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("corpus", type=InputFolder("corpus"))
+@click.argument("directory", metavar="DIR", type=OutputFolder("data"))
 def main(corpus: Path, directory: Path) -> None:
     """Convert the files of NIST's 2014 i-vector challenge to archives and lists.
 

@@ -2,14 +2,15 @@ import logging
 
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
+from speakerbox.cli.parameters import InputFile, OutputFile
 
 log = logging.getLogger(__name__)
 
 
 @command(example="speakerbox challenge-submit scores.txt myscores.txt.bz2")
-@click.argument("scores")
-@click.argument("output", metavar="SUBMISSION-OUT")
+@click.argument("scores", type=InputFile("scores"))
+@click.argument("output", type=OutputFile("submission"), metavar="SUBMISSION-OUT")
 def main(scores: str, output: str) -> None:
     """Write scores as a submission to NIST's i-vector challenge.
 

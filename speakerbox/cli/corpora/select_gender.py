@@ -2,14 +2,15 @@ import logging
 
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
+from speakerbox.cli.parameters import DataFolder, InputFile, OutputFile
 
 
 @command(example="speakerbox select-gender data/dev f exp/feats/dev/feats.scp female.scp")
-@click.argument("data_dir")
+@click.argument("data_dir", type=DataFolder())
 @click.argument("gender", type=click.Choice(["f", "m"], case_sensitive=False))
-@click.argument("scp")
-@click.argument("scp_out")
+@click.argument("scp", type=InputFile("scp"))
+@click.argument("scp_out", type=OutputFile("scp"))
 def main(data_dir: str, gender: str, scp: str, scp_out: str) -> None:
     """Keep the lines of SCP whose speakers have this gender in DATA_DIR's utt2spk and spk2gender.
 

@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command, options
+from speakerbox.cli.command import command, options
+from speakerbox.cli.parameters import OutputFolder
 
 COUNT, STRENGTH = click.IntRange(1, 10**9), click.FloatRange(0, 1e6)
 
@@ -40,7 +41,7 @@ CHALLENGE_DEFAULTS = {
 )
 @click.option("--layout", type=click.Choice(["kaldi", "challenge"]), default="kaldi", help="Which files to write.")
 @corpus_options
-@click.argument("directory", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("directory", metavar="DIR", type=OutputFolder("corpus"))
 def main(directory: Path, layout: str, **given: Any) -> None:
     """Write a simulated corpus of labelled i-vectors.
 

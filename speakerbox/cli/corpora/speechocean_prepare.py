@@ -1,15 +1,16 @@
+from pathlib import Path
+
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
+from speakerbox.cli.parameters import InputFolder, OutputFolder
 
 
 @command(example="speakerbox speechocean-prepare corpora/speechocean762 exp/data")
-@click.argument("corpus")
-@click.argument("data_out", type=click.Path(file_okay=False))
-def main(corpus: str, data_out: str) -> None:
+@click.argument("corpus", type=InputFolder("corpus"))
+@click.argument("data_out", type=OutputFolder("data"))
+def main(corpus: Path, data_out: Path) -> None:
     """Turn speechocean762's train and test halves into the Kaldi data folders DATA_OUT/dev and DATA_OUT/eval."""
-    from pathlib import Path
-
     from speakerbox.corpora.speechocean import prepare
 
-    prepare(Path(corpus), Path(data_out))
+    prepare(corpus, data_out)

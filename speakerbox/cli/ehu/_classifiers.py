@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from speakerbox.cli._common import options
+from speakerbox.cli.command import options
+from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
 from speakerbox.cli.scoring._scoring import enroll_map_option, read_sides
 
 if TYPE_CHECKING:
@@ -20,11 +21,13 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 training_parameters = options(
-    click.option("--transform", metavar="FILE", help="Preprocess with this.  [default: whiten on the impostors]"),
+    click.option(
+        "--transform", type=InputFile("transform"), help="Preprocess with this.  [default: whiten on the impostors]"
+    ),
     enroll_map_option,
-    click.argument("impostors", metavar="IMPOSTOR-VECTORS"),
-    click.argument("enroll", metavar="ENROLL-VECTORS"),
-    click.argument("output", metavar="MODELS-OUT"),
+    click.argument("impostors", type=InputTable("vectors"), metavar="IMPOSTOR-VECTORS"),
+    click.argument("enroll", type=InputTable("vectors"), metavar="ENROLL-VECTORS"),
+    click.argument("output", type=OutputFile("speaker-models"), metavar="MODELS-OUT"),
 )
 
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from speakerbox.cli._common import options
-from speakerbox.cli._files import load_vectors
+from speakerbox.cli.command import options
+from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
+from speakerbox.cli.vectors import load_vectors
 
 if TYPE_CHECKING:
     import numpy as np
@@ -17,17 +18,25 @@ if TYPE_CHECKING:
 
 KIND = "within-covariance"
 
-search_option = click.option("--transform", metavar="FILE", help="Compare the vectors after this transform.")
+search_option = click.option(
+    "--transform", type=InputFile("transform"), help="Compare the vectors after this transform."
+)
 class_options = options(
     click.option("--classes", type=click.IntRange(1), required=True, help="The number of classes."),
     click.option("--seed", type=click.IntRange(0), default=0, help="Seed of the k-means++ start."),
 )
 transform_parameters = options(
-    click.option("--utt2spk", metavar="FILE", help="Measure the within-speaker covariance with these labels."),
-    click.option("--within", metavar="FILE", help="Or take it from within-from-gmm or within-from-neighbours."),
+    click.option(
+        "--utt2spk", type=InputFile("utt2spk"), help="Measure the within-speaker covariance with these labels."
+    ),
+    click.option(
+        "--within",
+        type=InputFile("within-covariance"),
+        help="Or take it from within-from-gmm or within-from-neighbours.",
+    ),
     click.option("--smoothing", type=click.FloatRange(0, 1), default=0.0, help="Share of total covariance mixed in."),
-    click.argument("vectors"),
-    click.argument("output", metavar="TRANSFORM-OUT"),
+    click.argument("vectors", type=InputTable("vectors")),
+    click.argument("output", type=OutputFile("transform"), metavar="TRANSFORM-OUT"),
 )
 
 

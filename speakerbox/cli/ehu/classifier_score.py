@@ -1,17 +1,18 @@
 import click
 
-from speakerbox.cli._common import command
-from speakerbox.cli._files import load_vectors
+from speakerbox.cli.command import command
+from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
 from speakerbox.cli.scoring._scoring import list_options
+from speakerbox.cli.vectors import load_vectors
 from speakerbox.runtime.jobs import Job
 
 
 @command(example="speakerbox classifier-score models.h5 test.ark trials scores.txt")
 @list_options
-@click.argument("models")
-@click.argument("test", metavar="TEST-VECTORS")
-@click.argument("trials")
-@click.argument("output", metavar="SCORES-OUT")
+@click.argument("models", type=InputFile("speaker-models"))
+@click.argument("test", type=InputTable("vectors"), metavar="TEST-VECTORS")
+@click.argument("trials", type=InputFile("trials"))
+@click.argument("output", type=OutputFile("scores"), metavar="SCORES-OUT")
 def main(models: str, test: str, trials: str, output: str, job: Job, skip_missing: bool) -> None:
     """Score trials with the models of logistic-train or network-train.
 

@@ -1,6 +1,6 @@
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.ehu._within import read_training, transform_parameters
 
 

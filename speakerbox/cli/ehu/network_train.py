@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.ehu._classifiers import train_classifiers, training_parameters
 
 

@@ -1,4 +1,4 @@
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.ehu._within import read_training, transform_parameters
 
 

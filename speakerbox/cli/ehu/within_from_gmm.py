@@ -2,16 +2,17 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.ehu._within import class_options, read_search_space, search_option, write_within
+from speakerbox.cli.parameters import InputTable, OutputFile
 
 
 @command(example="speakerbox within-from-gmm --classes=2000 --transform=whiten.h5 dev.ark within.h5")
 @class_options
 @click.option("--iterations", type=click.IntRange(0), default=3, help="EM iterations after k-means.")
 @search_option
-@click.argument("vectors")
-@click.argument("output", metavar="WITHIN-OUT")
+@click.argument("vectors", type=InputTable("vectors"))
+@click.argument("output", type=OutputFile("within-covariance"), metavar="WITHIN-OUT")
 def main(vectors: str, output: str, transform: str | None, **settings: Any) -> None:
     """Estimate the within-speaker covariance from a GMM's soft assignments, without labels.
 

@@ -1,15 +1,16 @@
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.ehu._within import read_search_space, search_option, write_within
+from speakerbox.cli.parameters import InputTable, OutputFile
 
 
 @command(example="speakerbox within-from-neighbours --neighbours=2 --transform=w300.h5 dev.ark within.h5")
 @click.option("--neighbours", type=click.IntRange(1, 1000), default=2, help="Neighbours of each vector.")
 @click.option("--search", type=click.Choice(["cosine", "logistic"]), default="cosine", help="What ranks neighbours.")
 @search_option
-@click.argument("vectors")
-@click.argument("output", metavar="WITHIN-OUT")
+@click.argument("vectors", type=InputTable("vectors"))
+@click.argument("output", type=OutputFile("within-covariance"), metavar="WITHIN-OUT")
 def main(vectors: str, output: str, transform: str | None, neighbours: int, search: str) -> None:
     """Estimate the within-speaker covariance from differences between nearest neighbours, without labels.
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from speakerbox.cli._common import flag
+from speakerbox.cli.command import flag
+from speakerbox.cli.parameters import InputFile
 
 if TYPE_CHECKING:
     from speakerbox.evaluation.metrics import OperatingPoint, Roc
@@ -61,7 +62,7 @@ points_option = click.option(
 subset_option = flag("--subset", False, "The key is a subset: ignore scores of trials that it lacks.")
 title_option = click.option("--title", help="Title of the plot.")
 systems_argument = click.argument(
-    "systems", metavar="[NAME=]SCORES...", nargs=-1, required=True, callback=_parse_systems
+    "systems", type=InputFile("scores"), metavar="[NAME=]SCORES...", nargs=-1, required=True, callback=_parse_systems
 )
 
 

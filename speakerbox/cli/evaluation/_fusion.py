@@ -5,21 +5,27 @@ from collections.abc import Sequence
 
 import click
 
-from speakerbox.cli._common import needs, options
+from speakerbox.cli.command import needs, options
+from speakerbox.cli.parameters import InputFile, OutputFile
 from speakerbox.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 
 training_options = options(
-    click.option("--key", metavar="KEY", help="Train on these trials, which may be a subset of those scored."),
+    click.option(
+        "--key",
+        type=InputFile("key"),
+        metavar="KEY",
+        help="Train on these trials, which may be a subset of those scored.",
+    ),
     click.option(
         "--p-target",
         type=click.FloatRange(0, 1, min_open=True, max_open=True),
         default=0.5,
         help="Target prior at which training weighs the two kinds of error.",
     ),
-    click.option("--write-model", metavar="FILE", help="Save the weights and the offset."),
-    click.option("--model", metavar="FILE", help="Apply saved weights instead of training."),
+    click.option("--write-model", type=OutputFile("calibration"), help="Save the weights and the offset."),
+    click.option("--model", type=InputFile("calibration"), help="Apply saved weights instead of training."),
 )
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command, flag
+from speakerbox.cli.command import command, flag
 from speakerbox.cli.evaluation._evaluation import points_option, subset_option
+from speakerbox.cli.parameters import InputFile
 
 log = logging.getLogger(__name__)
 
@@ -21,9 +22,11 @@ log = logging.getLogger(__name__)
 @points_option
 @subset_option
 @click.option("--bootstrap", "replicates", metavar="N", type=click.IntRange(20), help="95% intervals from N samples.")
-@click.option("--utt2spk", metavar="FILE", help="The bootstrap resamples these speakers instead of the key's ids.")
-@click.argument("scores_file", metavar="SCORES")
-@click.argument("key_file", metavar="[KEY]", required=False)
+@click.option(
+    "--utt2spk", type=InputFile("utt2spk"), help="The bootstrap resamples these speakers instead of the key's ids."
+)
+@click.argument("scores_file", type=InputFile("scores"), metavar="SCORES")
+@click.argument("key_file", type=InputFile("key"), metavar="[KEY]", required=False)
 def main(
     scores_file: str,
     key_file: str | None,

@@ -1,6 +1,6 @@
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.evaluation._evaluation import (
     check_plot_name,
     read_curves,
@@ -9,14 +9,15 @@ from speakerbox.cli.evaluation._evaluation import (
     title_option,
     write_det,
 )
+from speakerbox.cli.parameters import InputFile, OutputFile
 
 
 @command(example="speakerbox plot-det key cosine=cosine.txt PLDA=plda.txt det.png")
 @title_option
 @subset_option
-@click.argument("key")
+@click.argument("key", type=InputFile("key"))
 @systems_argument
-@click.argument("output", metavar="PLOT-OUT", callback=check_plot_name)
+@click.argument("output", type=OutputFile("plot"), metavar="PLOT-OUT", callback=check_plot_name)
 def main(key: str, systems: dict[str, str], output: str, title: str | None, subset: bool) -> None:
     """Draw the DET curves of several systems in one plot.
 

@@ -2,8 +2,9 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.evaluation._fusion import fuse_files, training_options
+from speakerbox.cli.parameters import InputFile, OutputFile
 
 
 @command(
@@ -13,8 +14,8 @@ from speakerbox.cli.evaluation._fusion import fuse_files, training_options
     """
 )
 @training_options
-@click.argument("scores")
-@click.argument("output", metavar="SCORES-OUT")
+@click.argument("scores", type=InputFile("scores"))
+@click.argument("output", type=OutputFile("scores", rewrites="scores"), metavar="SCORES-OUT")
 def main(scores: str, **arguments: Any) -> None:
     """Scale and shift scores into natural-log likelihood ratios.
 

@@ -3,8 +3,9 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.evaluation._fusion import fuse_files, training_options
+from speakerbox.cli.parameters import InputFile, OutputFile
 
 
 def _parse_weights(ctx: click.Context, param: click.Parameter, text: str | None) -> list[float] | None:
@@ -26,8 +27,8 @@ def _parse_weights(ctx: click.Context, param: click.Parameter, text: str | None)
 )
 @click.option("--weights", metavar="W1,W2,...", callback=_parse_weights, help="A weight for each file.  [default: 1]")
 @training_options
-@click.argument("inputs", metavar="SCORES...", nargs=-1, required=True)
-@click.argument("output", metavar="SCORES-OUT")
+@click.argument("inputs", type=InputFile("scores"), metavar="SCORES...", nargs=-1, required=True)
+@click.argument("output", type=OutputFile("scores"), metavar="SCORES-OUT")
 def main(**arguments: Any) -> None:
     """Add up the scores of several systems, joined by id.
 

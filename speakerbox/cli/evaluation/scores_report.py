@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.evaluation._evaluation import (
     check_plot_name,
     points_option,
@@ -12,15 +12,18 @@ from speakerbox.cli.evaluation._evaluation import (
     title_option,
     write_det,
 )
+from speakerbox.cli.parameters import InputFile, OutputFile
 
 
 @command(example="speakerbox scores-report --baseline=cosine --plot=det.png key cosine=cosine.txt PLDA=plda.txt")
 @click.option("--baseline", metavar="NAME", help="Say which systems lost to this one.")
-@click.option("--plot", metavar="FILE", callback=check_plot_name, help="Also draw the DET plot (.png, .pdf, .svg).")
+@click.option(
+    "--plot", type=OutputFile("plot"), callback=check_plot_name, help="Also draw the DET plot (.png, .pdf, .svg)."
+)
 @title_option
 @points_option
 @subset_option
-@click.argument("key")
+@click.argument("key", type=InputFile("key"))
 @systems_argument
 def main(
     key: str,

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from speakerbox.cli._common import Decorator, flag, options
+from speakerbox.cli.command import Decorator, flag, options
+from speakerbox.cli.parameters import InputFile
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
 from speakerbox.runtime.progress import progress
@@ -41,7 +42,7 @@ def _count(name: str, default: int, help: str, low: int, high: int) -> Decorator
 skip_option = flag("--skip-bad", False, "Name and leave out unreadable, empty or silent utterances instead of failing.")
 
 audio_options = options(
-    click.option("--segments", metavar="FILE", help="Cut the recordings into these utterances."),
+    click.option("--segments", type=InputFile("segments"), help="Cut the recordings into these utterances."),
     _count("--channel", -1, "The channel to read, counted from 0; -1 expects mono.", -1, 1023),
     flag("--allow-downsample", True, "Resample audio whose rate is too high."),
     flag("--allow-upsample", True, "Resample audio whose rate is too low, with a warning."),

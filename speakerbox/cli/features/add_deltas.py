@@ -2,8 +2,9 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command, job_option
+from speakerbox.cli.command import command, job_option
 from speakerbox.cli.features._features import delta_options, map_matrices, pick
+from speakerbox.cli.parameters import InputTable, OutputTable
 from speakerbox.runtime.jobs import Job
 
 
@@ -11,8 +12,8 @@ from speakerbox.runtime.jobs import Job
 @delta_options
 @click.option("--truncate", type=click.IntRange(0), default=0, help="First keep only so many columns; 0 keeps all.")
 @job_option
-@click.argument("feats")
-@click.argument("feats_out")
+@click.argument("feats", type=InputTable("features"))
+@click.argument("feats_out", type=OutputTable("features", rewrites="feats"))
 def main(feats: str, feats_out: str, truncate: int, job: Job, **settings: Any) -> None:
     """Append time derivatives to features."""
     from speakerbox.features.normalise import DeltaOptions, add_deltas

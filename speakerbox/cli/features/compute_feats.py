@@ -3,8 +3,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from speakerbox.cli._common import command, job_option
+from speakerbox.cli.command import command, job_option
 from speakerbox.cli.features import _features as shared
+from speakerbox.cli.parameters import DataFolder, InputFile, InputTable, OutputTable
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
 
@@ -14,12 +15,21 @@ if TYPE_CHECKING:
 
 @command(example="speakerbox compute-feats --config=conf/mfcc-16k.conf --delta-order=1 data/dev feats.ark")
 @click.option("--vad", type=click.Choice(["energy", "phones", "none"]), help="[default: phones if --labels, or energy]")
-@click.option("--labels", metavar="LABELS", help="Phone labels, as phones-to-vad reads them.")
+@click.option(
+    "--labels", type=InputTable("labels"), metavar="LABELS", help="Phone labels, as phones-to-vad reads them."
+)
 @shared.non_speech_option
 @click.option("--norm", type=click.Choice(["warp", "cmn", "none"]), default="warp", help="Warping or a sliding mean.")
-@click.option("--posteriors", metavar="POSTERIORS", help="Phone-state posteriors: matrices, htk:LIST or htk:FOLDER.")
-@click.option("--tandem", metavar="FILE", help="Append tandem features of the posteriors, with this PCA.")
-@click.option("--write-posteriors", metavar="TABLE", help="Write the posteriors of the frames that are kept.")
+@click.option(
+    "--posteriors",
+    type=InputTable("posteriors"),
+    metavar="POSTERIORS",
+    help="Phone-state posteriors: matrices, htk:LIST or htk:FOLDER.",
+)
+@click.option("--tandem", type=InputFile("tandem"), help="Append tandem features of the posteriors, with this PCA.")
+@click.option(
+    "--write-posteriors", type=OutputTable("posteriors"), help="Write the posteriors of the frames that are kept."
+)
 @shared.warp_option
 @shared.cmn_options
 @shared.delta_options
@@ -27,8 +37,8 @@ if TYPE_CHECKING:
 @shared.mfcc_options
 @shared.audio_options
 @job_option
-@click.argument("data")
-@click.argument("feats_out")
+@click.argument("data", type=DataFolder())
+@click.argument("feats_out", type=OutputTable("features"))
 def main(
     data: str,
     feats_out: str,

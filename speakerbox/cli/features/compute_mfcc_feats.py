@@ -2,8 +2,9 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command, job_option
+from speakerbox.cli.command import command, job_option
 from speakerbox.cli.features._features import AudioInput, audio_options, mfcc_options, pick, write_table
+from speakerbox.cli.parameters import DataFolder, OutputTable
 from speakerbox.runtime.jobs import Job
 
 
@@ -11,8 +12,8 @@ from speakerbox.runtime.jobs import Job
 @mfcc_options
 @audio_options
 @job_option
-@click.argument("data")
-@click.argument("feats_out")
+@click.argument("data", type=DataFolder())
+@click.argument("feats_out", type=OutputTable("features"))
 def main(data: str, feats_out: str, job: Job, **settings: Any) -> None:
     """Compute MFCCs, with Kaldi's options and defaults.
 

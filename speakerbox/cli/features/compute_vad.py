@@ -2,8 +2,9 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command, job_option
+from speakerbox.cli.command import command, job_option
 from speakerbox.cli.features._features import map_matrices, pick, skip_option, vad_options
+from speakerbox.cli.parameters import InputTable, OutputTable
 from speakerbox.runtime.jobs import Job
 
 
@@ -11,8 +12,8 @@ from speakerbox.runtime.jobs import Job
 @vad_options
 @skip_option
 @job_option
-@click.argument("feats")
-@click.argument("vad_out")
+@click.argument("feats", type=InputTable("features"))
+@click.argument("vad_out", type=OutputTable("vad"))
 def main(feats: str, vad_out: str, skip_bad: bool, job: Job, **settings: Any) -> None:
     """Mark speech frames by their energy.
 

@@ -2,8 +2,9 @@ from contextlib import ExitStack
 
 import click
 
-from speakerbox.cli._common import command, job_option
+from speakerbox.cli.command import command, job_option
 from speakerbox.cli.features._features import map_matrices, skip_option
+from speakerbox.cli.parameters import InputTable, OutputTable
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
 
@@ -12,9 +13,9 @@ from speakerbox.runtime.jobs import Job
 @click.option("--length-tolerance", type=click.IntRange(0), default=0, help="Frames that may be cut from the ends.")
 @skip_option
 @job_option
-@click.argument("feats")
-@click.argument("more_feats", nargs=-1, required=True)
-@click.argument("feats_out")
+@click.argument("feats", type=InputTable("features"))
+@click.argument("more_feats", type=InputTable("features"), nargs=-1, required=True)
+@click.argument("feats_out", type=OutputTable("features", rewrites="feats"))
 def main(
     feats: str, more_feats: tuple[str, ...], feats_out: str, length_tolerance: int, skip_bad: bool, job: Job
 ) -> None:

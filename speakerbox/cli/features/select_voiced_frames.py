@@ -1,7 +1,8 @@
 import click
 
-from speakerbox.cli._common import command, job_option
+from speakerbox.cli.command import command, job_option
 from speakerbox.cli.features._features import map_matrices, skip_option
+from speakerbox.cli.parameters import InputTable, OutputTable
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
 
@@ -9,9 +10,9 @@ from speakerbox.runtime.jobs import Job
 @command(example="speakerbox select-voiced-frames ark:deltas.ark ark:vad.ark ark:speech.ark")
 @skip_option
 @job_option
-@click.argument("feats")
-@click.argument("vad")
-@click.argument("feats_out")
+@click.argument("feats", type=InputTable("features"))
+@click.argument("vad", type=InputTable("vad"))
+@click.argument("feats_out", type=OutputTable("features", rewrites="feats"))
 def main(feats: str, vad: str, feats_out: str, skip_bad: bool, job: Job) -> None:
     """Keep the frames that are marked as speech."""
     import numpy as np

@@ -5,7 +5,8 @@ import os
 
 import click
 
-from speakerbox.cli._common import flag, options
+from speakerbox.cli.command import flag, options
+from speakerbox.cli.parameters import InputTable
 from speakerbox.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -14,7 +15,9 @@ positive, natural = click.IntRange(1), click.IntRange(0)
 
 feature_options = options(
     click.option(
-        "--posteriors", metavar="TABLE", help="Align frames by these (frames x classes) matrices, in place of the UBM."
+        "--posteriors",
+        type=InputTable("posteriors"),
+        help="Align frames by these (frames x classes) matrices, in place of the UBM.",
     ),
     flag("--skip-bad", False, "Leave out utterances that have no frames, with a warning."),
 )

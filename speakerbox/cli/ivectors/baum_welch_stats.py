@@ -1,16 +1,17 @@
 import click
 
-from speakerbox.cli._common import command, job_option
+from speakerbox.cli.command import command, job_option
 from speakerbox.cli.ivectors._ivectors import announce_memory, feature_options
+from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
 from speakerbox.runtime.jobs import Job
 
 
 @command(example="speakerbox baum-welch-stats --job=3/8 ubm.h5 scp:feats.scp stats.3.h5")
 @feature_options
 @job_option
-@click.argument("ubm")
-@click.argument("features")
-@click.argument("stats_out")
+@click.argument("ubm", type=InputFile("ubm"))
+@click.argument("features", type=InputTable("features"))
+@click.argument("stats_out", type=OutputFile("baum-welch-statistics"))
 def main(ubm: str, features: str, stats_out: str, posteriors: str | None, skip_bad: bool, job: Job) -> None:
     """Compute each utterance's zeroth- and first-order statistics, for extractor-acc-stats."""
     from speakerbox.io.models.ivector_models import read_ubm, write_statistics

@@ -1,22 +1,23 @@
 import click
 
-from speakerbox.cli._common import command, job_option
+from speakerbox.cli.command import command, job_option
 from speakerbox.cli.ivectors._ivectors import announce_memory, feature_options
+from speakerbox.cli.parameters import InputFile, InputTable, OutputFile, OutputTable
 from speakerbox.runtime.jobs import Job
 
 
 @command(
     example="extract-ivectors --write-utt2dur=utt2dur extractor.h5 scp:feats.scp ark,scp:ivectors.ark,ivectors.scp"
 )
-@click.option("--write-utt2dur", metavar="FILE", help="Also write each utterance's seconds of speech.")
+@click.option("--write-utt2dur", type=OutputFile("utt2dur"), help="Also write each utterance's seconds of speech.")
 @click.option(
     "--frame-shift", type=click.FloatRange(0, 1e6, min_open=True), default=10.0, help="In ms, for --write-utt2dur."
 )
 @feature_options
 @job_option
-@click.argument("extractor")
-@click.argument("features")
-@click.argument("vectors_out")
+@click.argument("extractor", type=InputFile("ivector-extractor"))
+@click.argument("features", type=InputTable("features"))
+@click.argument("vectors_out", type=OutputTable("vectors"))
 def main(
     extractor: str,
     features: str,

@@ -1,13 +1,14 @@
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.ivectors._ivectors import announce_memory, extractor_init_options
+from speakerbox.cli.parameters import InputFile, OutputFile
 
 
 @command(example="speakerbox extractor-init --ivector-dim=500 ubm.h5 0.h5")
 @extractor_init_options
-@click.argument("ubm")
-@click.argument("extractor_out")
+@click.argument("ubm", type=InputFile("ubm"))
+@click.argument("extractor_out", type=OutputFile("ivector-extractor"))
 def main(ubm: str, extractor_out: str, ivector_dim: int, seed: int) -> None:
     """Start an i-vector extractor at random.
 

@@ -1,16 +1,17 @@
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.ivectors._ivectors import announce_memory, extractor_init_options, feature_options, positive
+from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
 
 
 @command(example="speakerbox extractor-train --ivector-dim=500 ubm.h5 scp:feats.scp extractor.h5")
 @extractor_init_options
 @click.option("--num-iters", type=positive, default=5, help="EM iterations.")
 @feature_options
-@click.argument("ubm")
-@click.argument("features")
-@click.argument("extractor_out")
+@click.argument("ubm", type=InputFile("ubm"))
+@click.argument("features", type=InputTable("features"))
+@click.argument("extractor_out", type=OutputFile("ivector-extractor"))
 def main(
     ubm: str,
     features: str,

@@ -1,13 +1,14 @@
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.ivectors._ivectors import announce_memory
+from speakerbox.cli.parameters import InputFile, OutputFile
 
 
 @command(example="speakerbox extractor-update 0.h5 acc.*.h5 1.h5")
-@click.argument("extractor")
-@click.argument("accumulators", nargs=-1, required=True)
-@click.argument("extractor_out")
+@click.argument("extractor", type=InputFile("ivector-extractor"))
+@click.argument("accumulators", type=InputFile("extractor-accumulator"), nargs=-1, required=True)
+@click.argument("extractor_out", type=OutputFile("ivector-extractor", rewrites="extractor"))
 def main(extractor: str, accumulators: tuple[str, ...], extractor_out: str) -> None:
     """Sum the accumulators of extractor-acc-stats, and run the M step with minimum divergence."""
     from speakerbox.io.models.ivector_models import read_extractor, sum_accumulators, write_model

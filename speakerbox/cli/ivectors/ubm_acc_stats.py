@@ -1,7 +1,8 @@
 import click
 
-from speakerbox.cli._common import command, flag, job_option
+from speakerbox.cli.command import command, flag, job_option
 from speakerbox.cli.ivectors._ivectors import announce_memory, feature_options, subsample_option
+from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
 from speakerbox.runtime.jobs import Job
 
 
@@ -10,9 +11,9 @@ from speakerbox.runtime.jobs import Job
 @subsample_option
 @feature_options
 @job_option
-@click.argument("ubm")
-@click.argument("features")
-@click.argument("accumulator_out")
+@click.argument("ubm", type=InputFile("ubm"))
+@click.argument("features", type=InputTable("features"))
+@click.argument("accumulator_out", type=OutputFile("ubm-accumulator"))
 def main(
     ubm: str,
     features: str,

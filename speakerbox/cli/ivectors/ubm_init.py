@@ -1,15 +1,16 @@
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.ivectors._ivectors import announce_memory, feature_options, subsample_option, ubm_init_options
+from speakerbox.cli.parameters import InputTable, OutputFile
 
 
 @command(example="speakerbox ubm-init --num-gauss=1024 scp:feats.scp 0.h5")
 @ubm_init_options
 @subsample_option
 @feature_options
-@click.argument("features")
-@click.argument("ubm_out")
+@click.argument("features", type=InputTable("features"))
+@click.argument("ubm_out", type=OutputFile("ubm"))
 def main(
     features: str,
     ubm_out: str,

@@ -1,6 +1,6 @@
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
 from speakerbox.cli.ivectors._ivectors import (
     announce_memory,
     feature_options,
@@ -8,6 +8,7 @@ from speakerbox.cli.ivectors._ivectors import (
     subsample_option,
     ubm_init_options,
 )
+from speakerbox.cli.parameters import InputTable, OutputFile
 
 
 @command(example="speakerbox ubm-train --num-gauss=1024 --num-full-iters=4 --subsample=5 scp:feats.scp ubm.h5")
@@ -16,8 +17,8 @@ from speakerbox.cli.ivectors._ivectors import (
 @click.option("--num-full-iters", type=natural, default=0, help="Further iterations, with full covariances.")
 @subsample_option
 @feature_options
-@click.argument("features")
-@click.argument("ubm_out")
+@click.argument("features", type=InputTable("features"))
+@click.argument("ubm_out", type=OutputFile("ubm"))
 def main(
     features: str,
     ubm_out: str,

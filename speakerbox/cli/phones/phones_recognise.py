@@ -3,17 +3,18 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command, job_option
+from speakerbox.cli.command import command, job_option
 from speakerbox.cli.features._features import AudioInput, audio_options
+from speakerbox.cli.parameters import DataFolder, OutputFile, OutputTable
 from speakerbox.runtime.jobs import Job
 
 
 @command(example="speakerbox phones-recognise data/dev phones.ctm ark,scp:posteriors.ark,posteriors.scp")
 @audio_options
 @job_option
-@click.argument("data")
-@click.argument("ctm_out")
-@click.argument("posteriors_out", required=False)
+@click.argument("data", type=DataFolder())
+@click.argument("ctm_out", type=OutputFile("labels"))
+@click.argument("posteriors_out", type=OutputTable("posteriors"), required=False)
 def main(data: str, ctm_out: str, posteriors_out: str | None, job: Job, **settings: Any) -> None:
     """Label phones, and give their states' posteriors.
 

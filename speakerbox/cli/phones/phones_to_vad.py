@@ -1,7 +1,8 @@
 import click
 
-from speakerbox.cli._common import command, job_option
+from speakerbox.cli.command import command, job_option
 from speakerbox.cli.features._features import frame_shift_option, map_matrices, non_speech_option, skip_option
+from speakerbox.cli.parameters import InputTable, OutputTable
 from speakerbox.runtime.jobs import Job
 
 
@@ -10,9 +11,9 @@ from speakerbox.runtime.jobs import Job
 @frame_shift_option
 @skip_option
 @job_option
-@click.argument("labels")
-@click.argument("feats")
-@click.argument("vad_out")
+@click.argument("labels", type=InputTable("labels"))
+@click.argument("feats", type=InputTable("features"))
+@click.argument("vad_out", type=OutputTable("vad"))
 def main(
     labels: str, feats: str, vad_out: str, non_speech: frozenset[str], frame_shift: float, skip_bad: bool, job: Job
 ) -> None:

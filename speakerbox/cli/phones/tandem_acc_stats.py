@@ -1,16 +1,19 @@
 import click
 
-from speakerbox.cli._common import command, job_option
+from speakerbox.cli.command import command, job_option
 from speakerbox.cli.features._features import each_utterance, skip_option
+from speakerbox.cli.parameters import DataFolder, InputTable, OutputFile
 from speakerbox.runtime.jobs import Job
 
 
 @command(example="speakerbox tandem-acc-stats --job=1/4 scp:posteriors.scp tandem.1.h5")
-@click.option("--data", metavar="DATA", help="Take only the utterances of this Kaldi data folder or wav.scp.")
+@click.option(
+    "--data", type=DataFolder(), metavar="DATA", help="Take only the utterances of this Kaldi data folder or wav.scp."
+)
 @skip_option
 @job_option
-@click.argument("posteriors")
-@click.argument("stats_out")
+@click.argument("posteriors", type=InputTable("posteriors"))
+@click.argument("stats_out", type=OutputFile("tandem-stats"))
 def main(posteriors: str, stats_out: str, data: str | None, skip_bad: bool, job: Job) -> None:
     """Sum the statistics of log posteriors that tandem-train needs.
 

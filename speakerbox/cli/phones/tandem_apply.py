@@ -1,15 +1,16 @@
 import click
 
-from speakerbox.cli._common import command, job_option
+from speakerbox.cli.command import command, job_option
 from speakerbox.cli.features._features import each_utterance, write_table
+from speakerbox.cli.parameters import InputFile, InputTable, OutputTable
 from speakerbox.runtime.jobs import Job
 
 
 @command(example="speakerbox tandem-apply tandem.h5 htk:posteriors/ ark:tandem.ark")
 @job_option
-@click.argument("tandem")
-@click.argument("posteriors")
-@click.argument("feats_out")
+@click.argument("tandem", type=InputFile("tandem"))
+@click.argument("posteriors", type=InputTable("posteriors"))
+@click.argument("feats_out", type=OutputTable("features"))
 def main(tandem: str, posteriors: str, feats_out: str, job: Job) -> None:
     """Turn phone-state posteriors into tandem features.
 

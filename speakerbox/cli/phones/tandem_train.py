@@ -2,14 +2,15 @@ import logging
 
 import click
 
-from speakerbox.cli._common import command, flag
+from speakerbox.cli.command import command, flag
+from speakerbox.cli.parameters import InputFile, OutputFile
 
 
 @command(example="speakerbox tandem-train --dim=52 tandem.*.h5 tandem.h5")
 @click.option("--dim", type=click.IntRange(1), default=52, help="Principal directions to keep.")
 @flag("--per-utterance", True, "Normalise mean and variance in each utterance, not only over the training frames.")
-@click.argument("stats", nargs=-1, required=True)
-@click.argument("tandem_out")
+@click.argument("stats", type=InputFile("tandem-stats"), nargs=-1, required=True)
+@click.argument("tandem_out", type=OutputFile("tandem"))
 def main(stats: tuple[str, ...], tandem_out: str, dim: int, per_utterance: bool) -> None:
     """Estimate the PCA of tandem features from the files of tandem-acc-stats."""
     from speakerbox.features.tandem import sum_stats, train_tandem

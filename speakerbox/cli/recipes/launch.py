@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import Command, flag
+from speakerbox.cli.command import Command, flag
 from speakerbox.launcher.tasks import RANGE, expand
 
 

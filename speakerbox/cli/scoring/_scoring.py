@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from speakerbox.cli._common import flag, job_option, needs, options
-from speakerbox.cli._files import load_vectors
+from speakerbox.cli.command import flag, job_option, needs, options
+from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
+from speakerbox.cli.vectors import load_vectors
 from speakerbox.runtime.errors import InputError, some
 from speakerbox.runtime.jobs import Job
 
@@ -18,25 +19,30 @@ if TYPE_CHECKING:
 
     from speakerbox.scoring.scorers import Groups, Scorer
 
-enroll_map_option = click.option("--enroll-map", metavar="SPK2UTT", help="Enrol each speaker with these vectors.")
+enroll_map_option = click.option(
+    "--enroll-map", type=InputFile("spk2utt"), metavar="SPK2UTT", help="Enrol each speaker with these vectors."
+)
 list_options = options(
     flag("--skip-missing", False, "Leave out trials with an unknown id, with a warning, instead of failing."),
     job_option,
 )
 scoring_options = options(
     enroll_map_option,
-    click.option("--test-map", metavar="SPK2UTT", help="Group the test vectors likewise."),
+    click.option("--test-map", type=InputFile("spk2utt"), metavar="SPK2UTT", help="Group the test vectors likewise."),
     click.option(
-        "--cohort", metavar="VECTORS", help="Normalise the scores (AS-norm) against these unlabelled vectors."
+        "--cohort",
+        type=InputTable("vectors"),
+        metavar="VECTORS",
+        help="Normalise the scores (AS-norm) against these unlabelled vectors.",
     ),
     click.option("--cohort-top", type=click.IntRange(2), default=300, help="Highest cohort scores that AS-norm uses."),
     list_options,
 )
 scoring_arguments = options(
-    click.argument("enroll", metavar="ENROLL-VECTORS"),
-    click.argument("test", metavar="TEST-VECTORS"),
-    click.argument("trials"),
-    click.argument("output", metavar="SCORES-OUT"),
+    click.argument("enroll", type=InputTable("vectors"), metavar="ENROLL-VECTORS"),
+    click.argument("test", type=InputTable("vectors"), metavar="TEST-VECTORS"),
+    click.argument("trials", type=InputFile("trials")),
+    click.argument("output", type=OutputFile("scores"), metavar="SCORES-OUT"),
 )
 
 

@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
+from speakerbox.cli.parameters import InputFile
 from speakerbox.cli.scoring._scoring import read_sides, score_list, scoring_arguments, scoring_options
 
 
@@ -13,7 +14,7 @@ from speakerbox.cli.scoring._scoring import read_sides, score_list, scoring_argu
     speakerbox cosine-score --transform=whiten.h5 --enroll-map=spk2utt enroll.ark test.ark trials scores.txt
     """
 )
-@click.option("--transform", metavar="FILE", help="First apply this transform, saved by whiten.")
+@click.option("--transform", type=InputFile("transform"), help="First apply this transform, saved by whiten.")
 @scoring_options
 @scoring_arguments
 def main(

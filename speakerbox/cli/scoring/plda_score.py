@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command, flag
+from speakerbox.cli.command import command, flag
+from speakerbox.cli.parameters import InputFile, InputTable
 from speakerbox.cli.scoring._scoring import read_sides, score_list, scoring_arguments, scoring_options
 from speakerbox.runtime.errors import InputError, some
 
@@ -25,10 +26,10 @@ log = logging.getLogger(__name__)
     help="For several vectors on a side: the exact likelihood ratio, the score of their mean, or their mean score.",
 )
 @scoring_options
-@click.option("--num-utts", metavar="TABLE", help="Of how many vectors each enrolment vector is the mean.")
+@click.option("--num-utts", type=InputTable("counts"), help="Of how many vectors each enrolment vector is the mean.")
 @flag("--normalize-length", None, "Kaldi models: scale to the length that the model expects.  [default: true]")
 @flag("--simple-length-normalization", None, "Kaldi models: scale to length sqrt(D) instead.  [default: false]")
-@click.argument("model")
+@click.argument("model", type=InputFile("plda"))
 @scoring_arguments
 def main(
     model: str,

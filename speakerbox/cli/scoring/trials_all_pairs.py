@@ -2,15 +2,16 @@ import logging
 
 import click
 
-from speakerbox.cli._common import command
+from speakerbox.cli.command import command
+from speakerbox.cli.parameters import InputFile, OutputFile
 from speakerbox.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
 @command(example="speakerbox trials-all-pairs eval.utt2spk key")
-@click.argument("utt2spk")
-@click.argument("output", metavar="KEY-OUT")
+@click.argument("utt2spk", type=InputFile("utt2spk"))
+@click.argument("output", type=OutputFile("key"), metavar="KEY-OUT")
 def main(utt2spk: str, output: str) -> None:
     """Write a trial key of every unordered pair of utterances.
 

@@ -2,7 +2,8 @@ import logging
 
 import click
 
-from speakerbox.cli._common import command, flag, job_option
+from speakerbox.cli.command import command, flag, job_option
+from speakerbox.cli.parameters import InputTable, OutputTable
 from speakerbox.runtime.jobs import Job
 
 log = logging.getLogger(__name__)
@@ -16,8 +17,8 @@ log = logging.getLogger(__name__)
 )
 @flag("--compress", False, "Write Kaldi's lossy compressed form, about a byte a value.")
 @job_option
-@click.argument("features_in")
-@click.argument("features_out")
+@click.argument("features_in", type=InputTable("features"))
+@click.argument("features_out", type=OutputTable("features", rewrites="features_in"))
 def main(compress: bool, job: Job, features_in: str, features_out: str) -> None:
     """Copy feature matrices between Kaldi archives, HDF5 and NumPy files.
 

@@ -2,7 +2,8 @@ import logging
 
 import click
 
-from speakerbox.cli._common import command, job_option
+from speakerbox.cli.command import command, job_option
+from speakerbox.cli.parameters import InputTable, OutputTable
 from speakerbox.runtime.jobs import Job
 
 log = logging.getLogger(__name__)
@@ -15,8 +16,8 @@ log = logging.getLogger(__name__)
     """
 )
 @job_option
-@click.argument("vectors_in")
-@click.argument("vectors_out")
+@click.argument("vectors_in", type=InputTable("any vectors"))
+@click.argument("vectors_out", type=OutputTable("vectors", rewrites="vectors_in"))
 def main(job: Job, vectors_in: str, vectors_out: str) -> None:
     """Copy vectors between Kaldi archives, HDF5 and NumPy files.
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from speakerbox.cli._common import options
+from speakerbox.cli.command import options
+from speakerbox.cli.parameters import InputFile, OutputFile
 from speakerbox.selftrain.presets import PRESETS
 
 if TYPE_CHECKING:
@@ -31,7 +32,9 @@ preset_option = click.option(
     help="default chooses its settings from the vectors; paper is Liu, Yu and Li's method.",
 )
 transform_option = click.option(
-    "--transform", metavar="FILE", help="Preprocess with this transform, from whiten.  [default: the preset's]"
+    "--transform",
+    type=InputFile("transform"),
+    help="Preprocess with this transform, from whiten.  [default: the preset's]",
 )
 beta_option = click.option("--beta", type=WEIGHT, help=f"Weight of the previous similarity.{by_preset('beta')}")
 
@@ -46,10 +49,18 @@ plda_options = options(
         help="Fix the within- and between-speaker shrinkage, each from 0 (plain PLDA) to 1 (cosine).  [default: "
         "cross-validated; paper: 0,0]",
     ),
-    click.option("--adapt", metavar="MODEL", help="Start from this out-of-domain model, ours or Kaldi's."),
-    click.option("--known", metavar="UTT2SPK", help="True speakers of some of the clustered vectors."),
-    click.option("--utt2dur", metavar="FILE", help="Durations of the clustered vectors; short ones count for less."),
-    click.option("--write-labels", metavar="FILE", help="Write the labels that the model was trained on as utt2spk."),
+    click.option(
+        "--adapt", type=InputFile("plda"), metavar="MODEL", help="Start from this out-of-domain model, ours or Kaldi's."
+    ),
+    click.option(
+        "--known", type=InputFile("utt2spk"), metavar="UTT2SPK", help="True speakers of some of the clustered vectors."
+    ),
+    click.option(
+        "--utt2dur", type=InputFile("utt2dur"), help="Durations of the clustered vectors; short ones count for less."
+    ),
+    click.option(
+        "--write-labels", type=OutputFile("utt2spk"), help="Write the labels that the model was trained on as utt2spk."
+    ),
 )
 
 

@@ -1,19 +1,21 @@
 import logging
 import os
 import shlex
+from pathlib import Path
 
 import click
 
-from speakerbox.cli._common import command, flag
+from speakerbox.cli.command import command, flag
+from speakerbox.cli.parameters import InputFile, OutputFolder
 
 log = logging.getLogger(__name__)
 
 
 @command(example="speakerbox plda-export plda.h5 exp/label_free")
 @flag("--binary", True, "Write Kaldi's binary form rather than text.")
-@click.argument("model")
-@click.argument("folder", type=click.Path(file_okay=False))
-def main(binary: bool, model: str, folder: str) -> None:
+@click.argument("model", type=InputFile("plda"))
+@click.argument("folder", type=OutputFolder("Kaldi model"))
+def main(binary: bool, model: str, folder: Path) -> None:
     """Write a PLDA model as Kaldi's mean.vec, transform.mat and plda.
 
     The log gives the Kaldi commands that reproduce plda-score's scores with them.

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from speakerbox.cli._common import command
-from speakerbox.cli._files import load_vectors
 from speakerbox.cli.clustering import _clustering
+from speakerbox.cli.command import command
+from speakerbox.cli.parameters import InputTable, OutputFile
 from speakerbox.cli.training import _training
+from speakerbox.cli.vectors import load_vectors
 
 if TYPE_CHECKING:
     import numpy as np
@@ -33,8 +34,8 @@ log = logging.getLogger(__name__)
 )
 @click.option("--threshold", type=float, help="Where average linkage stops merging.")
 @_clustering.affinity_options
-@click.argument("vectors")
-@click.argument("model_out")
+@click.argument("vectors", type=InputTable("vectors"))
+@click.argument("model_out", type=OutputFile("plda"))
 def main(
     vectors: str,
     model_out: str,

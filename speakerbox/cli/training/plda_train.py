@@ -3,9 +3,10 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._common import command, flag
-from speakerbox.cli._files import load_vectors
+from speakerbox.cli.command import command, flag
+from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
 from speakerbox.cli.training import _training
+from speakerbox.cli.vectors import load_vectors
 
 log = logging.getLogger(__name__)
 
@@ -19,13 +20,13 @@ log = logging.getLogger(__name__)
 @_training.plda_options
 @click.option(
     "--similarity",
-    metavar="FILE",
+    type=InputFile("similarity"),
     help="The labels are clusters found on this similarity. The default preset then checks and refines them.",
 )
 @flag("--skip-unlabelled", False, "Leave out the vectors that UTT2SPK lacks, instead of failing.")
-@click.argument("vectors")
-@click.argument("utt2spk")
-@click.argument("model_out")
+@click.argument("vectors", type=InputTable("vectors"))
+@click.argument("utt2spk", type=InputFile("utt2spk"))
+@click.argument("model_out", type=OutputFile("plda"))
 def main(
     vectors: str, utt2spk: str, model_out: str, similarity: str | None, skip_unlabelled: bool, **rest: Any
 ) -> None:

@@ -1,15 +1,16 @@
 import click
 
-from speakerbox.cli._common import command
-from speakerbox.cli._files import load_vectors
+from speakerbox.cli.command import command
+from speakerbox.cli.parameters import InputTable, OutputFile
 from speakerbox.cli.training import _training
+from speakerbox.cli.vectors import load_vectors
 
 
 @command(example="speakerbox similarity-init --transform=transform.h5 ark:dev.ark round1/similarity.h5")
 @_training.preset_option
 @_training.transform_option
-@click.argument("vectors")
-@click.argument("similarity_out")
+@click.argument("vectors", type=InputTable("vectors"))
+@click.argument("similarity_out", type=OutputFile("similarity"))
 def main(vectors: str, similarity_out: str, preset: str, transform: str | None) -> None:
     """Write the similarity that the loop starts from.
 

@@ -1,8 +1,9 @@
 import click
 
-from speakerbox.cli._common import command
-from speakerbox.cli._files import load_vectors
+from speakerbox.cli.command import command
+from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
 from speakerbox.cli.training import _training
+from speakerbox.cli.vectors import load_vectors
 from speakerbox.selftrain.presets import PRESETS
 
 
@@ -12,10 +13,10 @@ from speakerbox.selftrain.presets import PRESETS
 )
 @_training.preset_option
 @_training.beta_option
-@click.argument("model")
-@click.argument("vectors")
-@click.argument("similarity_in")
-@click.argument("similarity_out")
+@click.argument("model", type=InputFile("plda"))
+@click.argument("vectors", type=InputTable("vectors"))
+@click.argument("similarity_in", type=InputFile("similarity"))
+@click.argument("similarity_out", type=OutputFile("similarity", rewrites="similarity_in"))
 def main(model: str, vectors: str, similarity_in: str, similarity_out: str, preset: str, beta: float | None) -> None:
     """Fuse a model's scores into the loop's similarity.
 

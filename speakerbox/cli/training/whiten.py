@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import click
 
-from speakerbox.cli._common import command, flag
-from speakerbox.cli._files import load_vectors
+from speakerbox.cli.command import command, flag
+from speakerbox.cli.parameters import InputFile, InputTable, OutputFile, OutputTable
+from speakerbox.cli.vectors import load_vectors
 
 log = logging.getLogger(__name__)
 
@@ -25,17 +26,17 @@ def _parse_dims(ctx: click.Context, param: click.Parameter, text: str | None) ->
     speakerbox whiten --transform=transform.h5 ark:eval.ark ark,t:-
     """
 )
-@click.option("--train", metavar="VECTORS", help="Estimate the transform on these vectors.")
-@click.option("--transform", metavar="FILE", help="Or apply this saved one.")
+@click.option("--train", type=InputTable("vectors"), metavar="VECTORS", help="Estimate the transform on these vectors.")
+@click.option("--transform", type=InputFile("transform"), help="Or apply this saved one.")
 @click.option("--dims", metavar="X:Y", callback=_parse_dims, help="Keep eigenvectors X to Y, from 1, strongest first.")
 @flag("--whiten", True, "With false, only centre and length-normalise.")
 @flag(
     "--drop-channels", False, "In place of whitening, take out channels and dwarfing scales, as plda-self-train does."
 )
 @flag("--length-norm", None, "Scale each result to length 1.  [default: true, or as saved]")
-@click.option("--write-transform", metavar="FILE", help="Save the transform.")
-@click.argument("vectors_in", required=False)
-@click.argument("vectors_out", required=False)
+@click.option("--write-transform", type=OutputFile("transform"), help="Save the transform.")
+@click.argument("vectors_in", type=InputTable("vectors"), required=False)
+@click.argument("vectors_out", type=OutputTable("vectors", rewrites="vectors_in"), required=False)
 def main(
     vectors_in: str | None,
     vectors_out: str | None,

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from speakerbox.cli._files import check_outputs, with_inputs
+from speakerbox.cli.outputs import check_outputs, with_inputs
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
 from speakerbox.runtime.threads import set_num_threads
@@ -49,9 +49,9 @@ class Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         args = self.spell_out(args)
-        configs = [
-            arg.removeprefix("--config=") for arg in args[: _end_of_options(args)] if arg.startswith("--config=")
-        ]
+        given = [arg.partition("=") for arg in args[: _end_of_options(args)]]
+        ctx.meta["typed"] = {name for name, _, _ in given}
+        configs = [value for name, equals, value in given if name == "--config" and equals]
         # The last value of an option wins, so the files go first.
         return super().parse_args(ctx, [arg for name in configs for arg in self.read_config(name)] + args)
 
@@ -179,6 +179,16 @@ def needs(option: str, other: str) -> None:
     source = ctx.get_parameter_source(option.replace("-", "_"))
     if source is click.core.ParameterSource.COMMANDLINE and not ctx.params.get(other):
         raise click.UsageError(f"--{option} needs --{other}")
+
+
+def unused(reason: str, *names: str) -> None:
+    """Refuse these options, as in `unused("with --norm=warp", "cmn-window")`.
+
+    One from a --config file passes, since such a file may serve several commands.
+    """
+    for name in names:
+        if (option := f"--{option_name(name)}") in click.get_current_context().meta["typed"]:
+            raise click.UsageError(f"{option} does nothing {reason}")
 
 
 def _parse_job(ctx: click.Context, param: click.Parameter, text: str) -> Job:

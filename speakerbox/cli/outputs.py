@@ -1,44 +1,32 @@
-"""A command's files, known by how its help names them: checking outputs early, and naming inputs in an error."""
-
-from __future__ import annotations
+"""Checking a command's outputs before any work, and naming its inputs in an error."""
 
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import click
 
+from speakerbox.cli.parameters import Input, Output, OutputFolder, OutputTable
 from speakerbox.runtime.errors import InputError, some
-
-if TYPE_CHECKING:
-    from speakerbox.io.tables.access import Vectors
-
-_LONGEST = 1e12  # some commands sum the squares of raw vectors in single precision
-_OUTPUT = re.compile(r".*[-_]OUT|--write-.*|--report|--plot")
-_TABLE = re.compile(r"VECTORS|FEATS|FEATURES|VAD|POSTERIORS|TABLE")
-_FILE = re.compile(r"FILE|MODEL|KEY|LABELS|UTT2SPK|SPK2UTT")
 
 
 class _File(NamedTuple):
     name: str
-    role: str  # the same for FEATS, FEATS_IN and FEATS_OUT
+    role: str | None
     is_output: bool
     is_table: bool
 
 
 def _named_files(ctx: click.Context) -> Iterator[_File]:
     for param in ctx.command.params:
-        is_argument = isinstance(param, click.Argument)
-        shown = param.human_readable_name if is_argument else param.metavar or ""
-        value = ctx.params.get(str(param.name))
-        if param.type is click.STRING and (is_argument or _FILE.match(shown) or _TABLE.match(shown)):
-            label = shown if is_argument else param.opts[0]
-            role = re.sub(r"[-_](IN|OUT)$", "", label)
+        kind, value = param.type, ctx.params.get(str(param.name))
+        if isinstance(kind, Input | Output) and not isinstance(kind, OutputFolder):
+            role = kind.rewrites if isinstance(kind, Output) else param.name
             for name in value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else [value]:
                 if name:
-                    yield _File(name, role, bool(_OUTPUT.fullmatch(label)), bool(_TABLE.match(shown)))
+                    yield _File(os.fspath(name), role, isinstance(kind, Output), isinstance(kind, OutputTable))
 
 
 def _read(file: _File) -> list[str]:
@@ -91,16 +79,3 @@ def with_inputs(ctx: click.Context, message: str) -> str:
         return message
     inputs = list(dict.fromkeys(describe(file.name) for file in files if not file.is_output))
     return f"{message} (given {some(inputs)})" if inputs else message
-
-
-def load_vectors(rspecifier: str) -> Vectors:
-    """Vectors to compute with."""
-    from speakerbox.io.tables.access import read_vectors
-    from speakerbox.vectors.transform import check_scale
-
-    vectors = read_vectors(rspecifier)
-    try:
-        check_scale(vectors.data, _LONGEST)
-    except InputError as error:
-        raise InputError(f"{rspecifier}: {error}") from None
-    return vectors
