@@ -57,7 +57,7 @@ def score_trials(
         return len(rows), len(block.enroll) - len(rows), text
 
     with open_output(output) as stream, open_list(trials, job) as reader:
-        format_lines = _formatter(vocabulary.ids, reader.long)
+        format_lines = line_formatter(vocabulary.ids, reader.long)
         if not any(reader.first_rows()):
             raise InputError(f"{reader.source}: no trials")
         for scored, skipped, text in reader.map(trial_columns(reader), vocabulary, work):
@@ -80,7 +80,7 @@ def score_trials(
 
 
 def write_scores(name: Name, trials: Trials, scores: np.ndarray) -> None:
-    format_lines = _formatter(trials.vocabulary.ids, len(trials) > LONG_LIST)
+    format_lines = line_formatter(trials.vocabulary.ids, len(trials) > LONG_LIST)
 
     def work(start: int) -> Any:
         rows = slice(start, start + ROWS)
@@ -91,7 +91,7 @@ def write_scores(name: Name, trials: Trials, scores: np.ndarray) -> None:
             stream.write(text)
 
 
-def _formatter(ids: Sequence[str], long: bool) -> Callable[[np.ndarray, np.ndarray, np.ndarray], Any]:
+def line_formatter(ids: Sequence[str], long: bool) -> Callable[[np.ndarray, np.ndarray, np.ndarray], Any]:
     """A function from id codes and scores to the bytes of their lines."""
     if long:
         from speakerbox.io.lists.column_kernels import PADDING, format_scores
