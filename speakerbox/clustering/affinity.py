@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from speakerbox.clustering.blobs import merge_blobs
 from speakerbox.clustering.exemplars import Assignment
 from speakerbox.clustering.graph import NeighbourGraph, describe_clusters, neighbour_graph
 from speakerbox.clustering.messages import Messages
@@ -39,7 +39,7 @@ class ApOptions:
 
     def __post_init__(self) -> None:
         if sum(value is not None for value in (self.preference, self.quantile, self.num_speakers)) > 1:
-            raise InputError("give only one of --preference, --preference-quantile and --num-speakers")
+            raise InputError("give only one of a preference, a preference quantile and a number of speakers")
         if not math.isfinite(self.preference or 0):
             raise InputError(f"the preference must be finite, not {self.preference}")
         if not 0 <= (self.quantile or 0) <= 1:
@@ -85,27 +85,28 @@ class Clustering:
 
 @one_blas_thread()
 def affinity_propagation(similarity: AnySimilarity | NeighbourGraph, options: ApOptions | None = None) -> Clustering:
-    """The dense algorithm's clusters, exact ties aside. Every vector gets a label, converged or not.
+    """The dense algorithm's clusters, exact ties and blobs aside. Every vector gets a label, converged or not.
 
     To cluster one similarity several times, pass `neighbour_graph(similarity)`, which is most of the work.
     """
     options = options or ApOptions()
     graph = similarity if isinstance(similarity, NeighbourGraph) else neighbour_graph(similarity)
-    with threadpool_limits(1, user_api="blas"):  # its idle threads would spin on the cores that the kernels need
-        if options.num_speakers is not None:
-            result = _search(graph, options.num_speakers, options)
-        elif options.preference is not None:
-            result = _run(graph, options.preference, options)
-        else:
-            result = _run(graph, graph.quantile(0.5 if options.quantile is None else options.quantile), options)
+    graph, blobs = merge_blobs(graph, options.preference)
+    if options.num_speakers is not None:
+        result = _search(graph, blobs, options.num_speakers, options)
+    elif options.preference is not None:
+        result = _run(graph, blobs, options.preference, options)
+    else:
+        result = _run(graph, blobs, graph.quantile(0.5 if options.quantile is None else options.quantile), options)
     if result.blown_up:
-        log.warning("the messages blew up and left most vectors alone; raise --max-iter, --damping or the preference")
+        log.warning("the messages blew up and left most vectors alone; raise the iterations, damping or preference")
     elif result.stopped_by == "max-iter":
         _warn_if_unsettled(result)
     return result
 
 
-def _run(graph: NeighbourGraph, preference: float, options: ApOptions) -> Clustering:
+def _run(graph: NeighbourGraph, blobs: np.ndarray, preference: float, options: ApOptions) -> Clustering:
+    """`blobs` are points that stand for so many vectors that they are exemplars at any preference."""
     s, size = graph.points.similarity, len(graph.points.first)
     assignment = Assignment(s, graph.neighbours)
 
@@ -125,6 +126,7 @@ def _run(graph: NeighbourGraph, preference: float, options: ApOptions) -> Cluste
         # The lowest similarity is a last resort for the scale, as users mark impossible pairs with huge negative ones.
         jitter = options.jitter * (max(abs(highest), abs(preference)) or min(abs(lowest), 1))
         preferences[graph.points.shuffled] = preference + jitter * np.linspace(-1, 1, size)
+        preferences[blobs] = max(highest, preference) + abs(highest - lowest) + jitter
         messages = Messages(s, graph.neighbours, preferences, options.damping, options.max_memory * 1e9)
         chosen = fittest = np.zeros(size, np.bool_)
         held, best, best_at = 0, -np.inf, 0
@@ -152,7 +154,7 @@ def _run(graph: NeighbourGraph, preference: float, options: ApOptions) -> Cluste
         if not chosen.any():
             chosen = np.arange(size) == evidence.argmax()
     assignment.update(chosen)
-    assignment.refine()
+    assignment.refine(blobs)
     exemplars, labels = np.unique(assignment.exemplar, return_inverse=True)
     alone = exemplars[np.bincount(labels) == 1]
     return Clustering(
@@ -167,7 +169,7 @@ def _run(graph: NeighbourGraph, preference: float, options: ApOptions) -> Cluste
     )
 
 
-def _search(graph: NeighbourGraph, target: int, options: ApOptions) -> Clustering:
+def _search(graph: NeighbourGraph, blobs: np.ndarray, target: int, options: ApOptions) -> Clustering:
     """Start at the median, where runs are cheap, bracket the target, then close in on it.
 
     The search runs over x = log(highest similarity - preference), against which the log count is nearly straight.
@@ -178,11 +180,11 @@ def _search(graph: NeighbourGraph, target: int, options: ApOptions) -> Clusterin
     highest = graph.quantile(1)
     spread = highest - graph.quantile(0.5) or abs(highest) or 1.0
     if target in (1, size):
-        return _run(graph, highest + (spread if target > 1 else -size * spread), options)
+        return _run(graph, blobs, highest + (spread if target > 1 else -size * spread), options)
     many, few = None, None  # (x, log of count over target) of the nearest runs on either side
     x, best = math.log(spread), None
     for _ in range(SEARCH_RUNS):
-        result = _run(graph, highest - math.exp(x), options)
+        result = _run(graph, blobs, highest - math.exp(x), options)
         count = len(result.exemplars)
         log.debug("preference %.6g gives %d clusters", result.preference, count)
         if best is None or abs(count - target) < abs(len(best.exemplars) - target):
@@ -206,9 +208,9 @@ def _warn_if_unsettled(result: Clustering) -> None:
     """Stopping early is part of the method, but not before exemplars emerge, nor while they swing widely."""
     recent = result.num_exemplars[-10:]
     if not recent[-1]:
-        log.warning("no exemplar after %d iterations, so all is one cluster; raise --max-iter", result.iterations)
+        log.warning("no exemplar after %d iterations, so all is one cluster; allow more", result.iterations)
     elif recent.max() > 1.5 * recent.min() + 1:
         log.warning(
-            "the clusters are unsettled: %d to %d exemplars in the last %d iterations; raise --max-iter or --damping",
+            "the clusters are unsettled: %d to %d exemplars in the last %d iterations; allow more, or damp more",
             *(recent.min(), recent.max(), len(recent)),
         )

@@ -44,8 +44,8 @@ class Assignment:
         if len(exemplars):
             for_each_span(compare, len(points), TILE)
 
-    def refine(self) -> None:
-        """Make each cluster's exemplar the member that suits the others best, and assign again."""
+    def refine(self, fixed: np.ndarray) -> None:
+        """Make each cluster's exemplar the member that suits the others best, and assign again. `fixed` ones stay."""
         members = np.argsort(self.exemplar, kind="stable")
         starts = np.flatnonzero(np.diff(self.exemplar[members], prepend=-1, append=len(members)))
         if isinstance(self.s, Similarity):
@@ -56,6 +56,7 @@ class Assignment:
                 block = self.s.block(cluster, cluster)
                 np.fill_diagonal(block, 0)
                 support[cluster] = block.sum(0, dtype=np.float64)
+        support[fixed] = np.inf
         # In a tie, which every cluster of two is, the exemplar that the messages chose stays.
         ranked = np.lexsort((~self.is_exemplar, -support, self.exemplar))
         is_exemplar = np.zeros(len(members), np.bool_)

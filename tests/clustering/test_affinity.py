@@ -133,7 +133,7 @@ def test_messages_take_memory_linear_in_the_count():
 
 
 def test_too_low_a_preference_is_refused_at_the_memory_limit():
-    with pytest.raises(InputError, match="outgrow --max-memory"):
+    with pytest.raises(InputError, match="outgrow their memory limit"):
         cluster(similarity("cosine", 1200), preference=-100, max_memory=0.001)
 
 
@@ -192,7 +192,7 @@ def test_the_default_damping_does_not_blow_up():
 def test_a_blown_up_clustering_is_not_silent(caplog):
     result = cluster(blobs()[0], preference=-500, damping=0.5)
     assert not result.converged
-    assert "raise --max-iter" in caplog.text
+    assert "blew up" in caplog.text or "unsettled" in caplog.text
 
 
 def test_a_very_low_preference_that_leaves_every_vector_alone_is_not_silent(caplog):
