@@ -60,7 +60,7 @@ class Dendrogram:
         count = size - (num_speakers or 1)
         if threshold is not None:
             count = min(count, int(np.sum(self.similarity >= threshold)))
-        labels = np.unique(join_pairs(self.rows[:count], size), return_inverse=True)[1]
+        labels = join_pairs(self.rows[:count], size)
         last = float(self.similarity[count - 1]) if count > twins else None
         return Cut(labels, last, float(self.similarity[count]) if count < size - 1 else None)
 
@@ -76,7 +76,7 @@ def dendrogram(similarity: AnySimilarity | NeighbourGraph) -> Dendrogram:
     graph = similarity if isinstance(similarity, NeighbourGraph) else None
     points = similarity.points if isinstance(similarity, NeighbourGraph) else distinct_points(similarity)
     if not isinstance(points.similarity, Similarity):
-        raise InputError("average linkage needs vectors or a file from similarity-update, not a dense matrix")
+        raise InputError("average linkage needs vectors or a similarity's factors, not a dense matrix")
     twins = np.flatnonzero(points.first[points.of_row] != np.arange(len(points.of_row)))
     rows, heights = [np.column_stack([points.first[points.of_row[twins]], twins])], [np.full(len(twins), math.inf)]
 
@@ -101,24 +101,20 @@ def dendrogram(similarity: AnySimilarity | NeighbourGraph) -> Dendrogram:
     return Dendrogram(np.concatenate(rows)[order], height[order])
 
 
+def join_pairs(pairs: np.ndarray, size: int) -> np.ndarray:
+    """Cluster numbers from 0 for `size` rows, once these pairs of them are joined."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    return connected_components(coo_array((np.ones(len(pairs)), pairs.T), (size, size)), directed=False)[1].astype(int)
+
+
 @kernel
 def _root(parent: np.ndarray, i: int) -> int:
     while parent[i] != i:
         parent[i] = parent[parent[i]]
         i = parent[i]
     return i
-
-
-@kernel
-def join_pairs(pairs: np.ndarray, size: int) -> np.ndarray:
-    """Each row's lowest-numbered fellow once these pairs are joined."""
-    parent = np.arange(size)
-    for p in range(len(pairs)):
-        a, b = _root(parent, pairs[p, 0]), _root(parent, pairs[p, 1])
-        parent[max(a, b)] = min(a, b)
-    for i in range(size):
-        parent[i] = parent[parent[i]]
-    return parent
 
 
 @kernel(fastmath={"reassoc", "contract"})

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from speakerbox.plda.statistics import speaker_sums
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.progress import progress
 from speakerbox.runtime.threads import spans, thread_map
+from speakerbox.vectors.groups import group_sums
 from speakerbox.vectors.similarity import best_matches
 from speakerbox.vectors.transform import length_normalise, principal_axes, scatter
 
@@ -26,13 +26,13 @@ def kmeans(x: np.ndarray, classes: int, metric: Metric = "euclidean", max_iter: 
     With the inner product, centres have length 1 and each vector joins the one that it is most aligned with.
     """
     if not 1 <= classes <= len(x):
-        raise InputError(f"cannot make {classes} classes of {len(x)} vectors: choose --classes from 1 to {len(x)}")
+        raise InputError(f"cannot make {classes} classes of {len(x)} vectors: choose from 1 to {len(x)}")
     if metric == "euclidean":
         x = np.subtract(x, x.mean(axis=0, dtype=np.float64), dtype=np.float32)  # or single precision would cancel
     x = x.astype(np.float32, copy=False)
     labels = _seed(x if metric == "euclidean" else length_normalise(x), classes, np.random.default_rng(seed))
     for _ in progress(range(max_iter), "K-means"):
-        counts, sums = speaker_sums(x, labels)
+        counts, sums = group_sums(x, labels)
         centres = sums / counts[:, None] if metric == "euclidean" else length_normalise(sums)
         previous, labels = labels, _nearest(x, centres.astype(np.float32))[0]
         moved = np.mean(labels != previous)
@@ -114,7 +114,7 @@ def train_shared_gmm(x: np.ndarray, labels: np.ndarray, iterations: int) -> Shar
         means = sums[used] / counts[used, None]
         return SharedGmm(counts[used] / len(x), means, (total - means.T @ sums[used]) / len(x))
 
-    gmm = maximise(*speaker_sums(x, labels))
+    gmm = maximise(*group_sums(x, labels))
     for _ in progress(range(iterations), "GMM"):
         gmm = maximise(*gmm.statistics(x, x))
     return gmm

@@ -88,8 +88,8 @@ class Messages:
         self.spare_bytes -= count * pool.itemsize
         if self.spare_bytes < 0:
             raise InputError(
-                "the preference gives so few clusters that the messages outgrow --max-memory; "
-                "raise the preference or the limit, or use ahc-cluster"
+                "the preference gives so few clusters that the messages outgrow their memory limit; "
+                "raise the preference or the limit, or use average linkage"
             )
         first = self.used[pool.dtype]
         self.used[pool.dtype] = end = first + count

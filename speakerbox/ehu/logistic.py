@@ -59,8 +59,13 @@ def train_logistic(
     """
     if len(impostors) == 0:
         raise InputError("logistic regression needs at least one impostor vector")
+    if not (regularisation == 0 or LEAST_REGULARISATION <= regularisation < np.inf):
+        raise InputError(
+            f"the regularisation must be 0, for none, or at least {LEAST_REGULARISATION:g}, where training without "
+            f"any stops; got {regularisation:g}"
+        )
     background = _Impostors(impostors)
-    strength = max(regularisation, LEAST_REGULARISATION)
+    strength = regularisation or LEAST_REGULARISATION
 
     def train(speakers: np.ndarray) -> tuple[np.ndarray, int]:
         own = np.stack([targets[m] for m in speakers])

@@ -11,8 +11,8 @@ import numpy as np
 
 from speakerbox.clustering.kmeans import kmeans, train_shared_gmm
 from speakerbox.ehu.logistic import train_logistic
-from speakerbox.plda.statistics import speaker_sums
 from speakerbox.runtime.errors import InputError
+from speakerbox.vectors.groups import group_sums
 from speakerbox.vectors.similarity import cosine_similarity
 from speakerbox.vectors.transform import (
     BLOCK,
@@ -44,7 +44,7 @@ class Within:
 def within_from_labels(x: np.ndarray, labels: np.ndarray) -> Within:
     """The pooled covariance about each class's mean. Classes of one vector add nothing."""
     centred = _centre(x)
-    return _pool(centred, *speaker_sums(centred, np.unique(labels, return_inverse=True)[1]))
+    return _pool(centred, *group_sums(centred, np.unique(labels, return_inverse=True)[1]))
 
 
 def within_from_gmm(x: np.ndarray, search: np.ndarray, classes: int, iterations: int = 3, seed: int = 0) -> Within:
@@ -78,7 +78,7 @@ def logistic_neighbours(search: np.ndarray, count: int, regularisation: float = 
     if len(search) > MOST_LOGISTIC_VECTORS:
         raise InputError(
             f"the logistic search trains a model for each vector, and takes at most {MOST_LOGISTIC_VECTORS:,}; "
-            f"search these {len(search):,} with --search=cosine"
+            f"search these {len(search):,} by cosine"
         )
     search = length_normalise(search)
     weights = train_logistic(list(search[:, None]), search, regularisation, tolerance=1e-2).weights.astype(search.dtype)
@@ -97,7 +97,7 @@ def estimate_lda(x: np.ndarray, within: Within, dim: int | None = None, smoothin
     if len(within.covariance) != x.shape[1]:
         raise InputError(f"the vectors have {x.shape[1]} dimensions, but the covariance has {len(within.covariance)}")
     if dim is not None and dim > x.shape[1]:
-        raise InputError(f"--dim={dim} is more than the vectors' {x.shape[1]} dimensions")
+        raise InputError(f"cannot keep {dim} of the vectors' {x.shape[1]} dimensions")
     whitening = estimate_whitening(x)
     white = whitening.matrix
     assert white is not None
@@ -109,7 +109,7 @@ def estimate_lda(x: np.ndarray, within: Within, dim: int | None = None, smoothin
     if floored := len(shares) - len(seen):
         log.warning(
             "%d vectors of %d dimensions and rank %d show no within-speaker variance in %d directions, which will "
-            "dominate the scores; try --smoothing=0.1",
+            "dominate the scores; try a smoothing of 0.1",
             *(len(x), x.shape[1], len(shares), floored),
         )
     matrix = (white @ axes / np.sqrt(np.maximum(shares, seen[0])))[:, :dim]
@@ -139,4 +139,4 @@ def _pool(centred: np.ndarray, counts: np.ndarray, sums: np.ndarray) -> Within:
 
 def _check_count(count: int, vectors: int) -> None:
     if count >= vectors:
-        raise InputError(f"--neighbours={count} needs more than {count} vectors, found {vectors}")
+        raise InputError(f"{count} neighbours need more than {count} vectors, found {vectors}")

@@ -79,7 +79,7 @@ def merge_parts(s: AnySimilarity, parts: Iterable[NeighbourPart]) -> Neighbours:
         if part.size != len(s) or part.keys.shape != (len(part.rows), keys.shape[1]) or not _agrees(s, part):
             raise InputError(
                 f"the neighbours of job {part.job}/{part.jobs} belong to other vectors or another similarity; "
-                "give neighbours-find the same input and options"
+                "give every job the same input and options"
             )
         seen.append((part.job, part.jobs))
         for span in spans(len(part.rows), TILE):

@@ -121,7 +121,7 @@ def test_lda_survives_singular_covariances(count, rank, caplog):
     x, labels = rng.standard_normal((count, rank)) @ rng.standard_normal((rank, 64)), np.arange(count) // 3
     projected = within.estimate_lda(x, within.within_from_labels(x, labels)).apply(x)
     assert projected.shape == (count, min(count - 1, rank)) and np.isfinite(projected).all()
-    assert ("30 vectors of 64 dimensions and rank 29" in caplog.text and "--smoothing" in caplog.text) == (count == 30)
+    assert ("30 vectors of 64 dimensions and rank 29" in caplog.text and "smoothing" in caplog.text) == (count == 30)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_lda_survives_singular_covariances(count, rank, caplog):
         ("kmeans-cluster --classes=481", "from 1 to 480"),
         ("within-from-gmm --classes=481", "from 1 to 480"),
         ("within-from-neighbours --neighbours=480", "found 480"),
-        ("within-from-neighbours --search=logistic", "--search=cosine"),
+        ("within-from-neighbours --search=logistic", "by cosine"),
     ],
 )
 def test_bad_requests_name_their_cause(run, files, tmp_path, monkeypatch, command, message):
