@@ -1,0 +1,44 @@
+"""Writes Kaldi data folders that Kaldi's utils/validate_data_dir.sh accepts."""
+
+import logging
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from speakerbox.io.lists.text import write_rows
+from speakerbox.io.streams import publish
+
+log = logging.getLogger(__name__)
+
+
+def write_data_folder(
+    folder: Path,
+    wav: Mapping[str, str],
+    utt2spk: Mapping[str, str] | None = None,
+    spk2gender: Mapping[str, str] | None = None,
+) -> None:
+    """Write the utterances of `wav`. Kaldi needs a speaker for each, so one that has none is its own."""
+    # The order of code points is that of UTF-8 bytes, which Kaldi wants.
+    speakers = {key: (utt2spk or {}).get(key, key) for key in sorted(wav)}
+    if list(speakers.values()) != sorted(speakers.values()):
+        log.warning("%s: for Kaldi's scripts, each utterance's id must start with its speaker's", folder)
+    spk2utt: dict[str, list[str]] = {speaker: [] for speaker in sorted(set(speakers.values()))}
+    for key, speaker in speakers.items():
+        spk2utt[speaker].append(key)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    write_rows(folder / "wav.scp", ((key, wav[key]) for key in speakers))
+    write_rows(folder / "utt2spk", speakers.items())
+    write_rows(folder / "spk2utt", ((speaker, *keys) for speaker, keys in spk2utt.items()))
+    outdated = ["segments"]
+    if spk2gender and spk2gender.keys() >= spk2utt.keys():  # Kaldi takes every speaker's gender or none
+        write_rows(folder / "spk2gender", ((speaker, spk2gender[speaker][0].lower()) for speaker in spk2utt))
+    else:
+        outdated.append("spk2gender")
+    for name in outdated:
+        publish(partial((folder / name).unlink, missing_ok=True))
+
+
+def known_speakers(utt2spk: Mapping[str, str]) -> dict[str, str]:
+    """`utt2spk` without the utterances that are their own speakers."""
+    return {key: speaker for key, speaker in utt2spk.items() if key != speaker}
