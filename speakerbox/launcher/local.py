@@ -5,14 +5,9 @@ import signal
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from speakerbox.launcher.cores import share_cores
 from speakerbox.launcher.tasks import Task, failure, make_log_folders
-from speakerbox.runtime.threads import num_cores, num_threads
-
-
-def share_cores(jobs: int, threads: int | None, cores: int) -> tuple[int, int]:
-    """How many of `jobs` run at once, and the threads of each."""
-    threads = min(threads, cores) if threads else min(num_threads(), max(1, cores // jobs))
-    return min(jobs, cores // threads), threads
+from speakerbox.runtime.resources import num_cores
 
 
 def run_local(tasks: Sequence[Task], threads: int | None = None, max_jobs: int | None = None) -> None:

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from speakerbox.launcher.cores import allocation
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.threads import THREAD_VARIABLES
 
@@ -19,7 +20,7 @@ class Task(NamedTuple):
     log: str
     command: str
 
-    def script(self, threads: int) -> str:
+    def script(self, threads: int | str) -> str:
         """Bash that runs the command and writes its log, with the first and last lines that Kaldi's logs have."""
         limits = " ".join(f"{name}={threads}" for name in (*THREAD_VARIABLES, "SPEAKERBOX_JOB_THREADS"))
         return f"""set -o pipefail
@@ -32,6 +33,13 @@ echo "# Accounting: time=$SECONDS threads={threads}"
 echo "# Ended (code $status) at $(date)"
 exit $status
 """
+
+
+def thread_lines(jobs: int, cmd: str) -> str:
+    """Bash that sets the thread count inside each of `jobs` jobs, whichever launcher `cmd` is."""
+    ask = shlex.join(["speakerbox", "job-threads", f"--jobs={jobs}", f"--submitter={allocation()[0]}", f"--cmd={cmd}"])
+    limits = " ".join(f"{name}=$threads" for name in THREAD_VARIABLES)
+    return f"threads=${{SPEAKERBOX_JOB_THREADS:-$({ask})}}\nexport {limits}\n"
 
 
 def expand(words: Sequence[str]) -> list[Task]:
@@ -80,16 +88,18 @@ def make_log_folders(tasks: Sequence[Task]) -> None:
         os.makedirs(folder, exist_ok=True)
 
 
-def failure(task: Task, status: int | None, lines: int = 10) -> InputError:
-    """The error for a job that ended with `status`, which is None if it vanished."""
+def failure(task: Task, status: int | None, state: str = "", lines: int = 10) -> InputError:
+    """The error for a job that ended with `status`, which is None if it vanished, and in this scheduler's `state`."""
     if status is None:
         what = "was killed"
     elif status < 0 or 128 < status <= 192:
         what = f"was killed by signal {-status if status < 0 else status - 128}"
     else:
         what = f"failed with status {status}"
+    if state:
+        what += f" ({state})"
     if not os.path.isfile(task.log):
-        return InputError(f"job {task.number} {what}, and could not write its log {task.log}")
+        return InputError(f"job {task.number} {what}, and did not write its log {task.log}")
     with open(task.log, "rb") as file:
         file.seek(max(0, os.path.getsize(task.log) - 4096))
         tail = [line for line in file.read().decode(errors="replace").splitlines() if not line.startswith("# ")]

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from recipe_helpers import AWKWARD, is_running, needs_slurm, start_sleeper, wait_for
 
-from speakerbox.launcher.local import share_cores
+from speakerbox.launcher.cores import share_cores
 from speakerbox.launcher.tasks import expand
-from speakerbox.runtime.threads import num_cores
+from speakerbox.runtime.resources import num_cores
 
 anywhere = pytest.mark.parametrize("where", ["--slurm=false", pytest.param("--slurm", marks=needs_slurm)])
 
