@@ -1,20 +1,29 @@
 """Recordings in any format that libsndfile reads, from files or commands."""
 
 import io
+import logging
 import re
 from dataclasses import dataclass
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
 
-from speakerbox.io.streams import is_command, open_input
+from speakerbox.io.audio import lengths
+from speakerbox.io.streams import file_size, open_input
 from speakerbox.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
 
 FULL_SCALE = 32768
 MAX_VALUES = 1 << 31  # 37 hours of one channel at 16 kHz
+HEADROOM = 8  # mixing and lossy coding take floats past full scale, but not so many times
+LEAST_UNSCALED_PEAK = 128  # floats that reach this hold 16-bit values
+ESTIMATE_SECONDS = 0.15  # how far any pipe may fall short of its header: two MP3 frames at 8 kHz
+_VARIABLE_RATE = re.compile(r"\b(mp[234]|m4a|aac|amr|wma)\b", re.IGNORECASE)  # guesses at these can be far out
 _SIXTEEN_BITS = {"PCM_16", "PCM_S8", "PCM_U8", "ULAW", "ALAW"}
-_UNKNOWN_SIZE = 0x7FFFF000  # a program that writes WAV to a pipe claims this much, or more, or nothing
 _HEAD_BYTES = 1 << 16  # recorders put kilobytes of notes and padding before a WAV's samples
+_BLOCK_FRAMES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -24,66 +33,83 @@ class Audio:
     rate: int
 
 
+class _Decoder(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """Stops soundfile from seeking after each read, which fails where a header's length is wrong."""
+        return False
+
+
 def read_audio(source: str) -> Audio:
-    """Read a file or the output of `command |`. Audio that is cut short is an error."""
+    """Read a file or the output of `command |`.
+
+    A file that holds less than its header says is an error. A pipe's header is written before the length is known,
+    so there it counts as an estimate.
+    """
     with open_input(source) as stream:
-        head = stream.read(_HEAD_BYTES)
-        if not head:
-            raise InputError(f"{source}: empty")
-        if head.startswith(b"NIST_1A") and b"shorten" in head.partition(b"end_head")[0]:
-            raise InputError(
-                f"{source}: shorten-compressed SPHERE; in wav.scp, write it as 'sph2pipe -f wav -p -c 1 FILE |'"
-            )
-        head, promised = _read_header(head)
-        in_place = promised != _UNKNOWN_SIZE and not is_command(source) and stream.seekable()
         try:
-            if in_place and isinstance(stream, io.BufferedReader) and stream.tell() == len(head):
-                audio = _decode(source)  # libsndfile reads by name without holding the GIL
-            else:
-                audio = _decode(io.BytesIO(head + stream.read()))
+            return _read(source, stream)
         except soundfile.LibsndfileError as error:
             raise InputError(f"{source}: cannot decode it as audio: {error.error_string}") from None
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
-        if len(audio.samples) < promised != _UNKNOWN_SIZE:
-            raise InputError(f"{source}: truncated: {len(audio.samples)} samples of the {promised} in its header")
-    return audio
 
 
-def _read_header(head: bytes) -> tuple[bytes, int]:
-    """The header as libsndfile should see it, and the samples that it promises, which libsndfile does not check."""
-    if head.startswith(b"NIST_1A") and (count := re.search(rb"sample_count -i (\d+)", head)):
-        return head, int(count[1])
-    if head.startswith(b"RF64") and head[12:16] == b"ds64":
-        return head, int.from_bytes(head[36:44], "little")
-    if head.startswith(b"RIFF"):
-        position, block = 12, 0
-        while position + 8 <= len(head):
-            name, body = head[position : position + 4], position + 8
-            size = int.from_bytes(head[position + 4 : body], "little")
-            if name == b"fmt ":
-                block = int.from_bytes(head[body + 12 : body + 14], "little")
-            elif name == b"data" and not 0 < size < _UNKNOWN_SIZE - block:
-                return head[: position + 4] + b"\xff" * 4 + head[body:], _UNKNOWN_SIZE
-            elif name == b"data":
-                return head, size // max(block, 1)
-            position = body + size + size % 2
-    return head, 0
-
-
-def _decode(source: str | io.BytesIO) -> Audio:
-    with soundfile.SoundFile(source) as file:
-        if file.frames * file.channels > MAX_VALUES:
-            raise InputError(f"its length is unknown or above the limit of {MAX_VALUES} samples; convert or split it")
+def _read(source: str, stream: BinaryIO) -> Audio:
+    data, piped = stream.read(_HEAD_BYTES), not stream.seekable()
+    if not data:
+        raise InputError("empty")
+    if data.startswith(b"NIST_1A") and b"shorten" in data.partition(b"end_head")[0]:
+        raise InputError("shorten-compressed SPHERE; in wav.scp, write it as 'sph2pipe -f wav -p -c 1 FILE |'")
+    # libsndfile reads by name without holding the GIL.
+    by_name = file_size(stream) is not None and stream.tell() == len(data) and source != "-"
+    if not by_name or lengths.is_mp3(data):
+        data += stream.read()
+    header = lengths.examine(data, piped)
+    encoded = source if by_name and not header.mended else io.BytesIO((header.mended or data) + stream.read())
+    with _Decoder(encoded) as file:
         if file.format == "OGG" and "lacks an end-of-stream bit" in file.extra_info:
             raise InputError("truncated: the Ogg stream has no end")
-        if file.subtype in _SIXTEEN_BITS:
-            return Audio(file.read(file.frames, "int16", always_2d=True), file.samplerate)
-        samples = file.read(file.frames, "float32", always_2d=True)
-        if samples.size and not max(samples.max(), -samples.min()) <= FULL_SCALE:
-            raise InputError("the samples include NaN, infinity or values far beyond full scale")
-        samples *= FULL_SCALE
-        return Audio(samples, file.samplerate)
+        samples, rate = _samples(file)[header.lead_in :], file.samplerate
+        promised = header.frames if header.frames is not None else lengths.stated_frames(file)
+    # Some SPHERE writers count the samples of all channels.
+    if len(samples) < promised and not (data.startswith(b"NIST_1A") and samples.size == promised):
+        shortfall = f"{len(samples)} samples of the {promised} in its header"
+        if promised - len(samples) <= ESTIMATE_SECONDS * rate:
+            if not piped:
+                raise InputError(f"truncated: {shortfall}; if it is a pipe's saved output, read it as 'cat FILE |'")
+        elif piped and _VARIABLE_RATE.search(source):
+            log.warning("%s: %s, which is taken for an estimate", source, shortfall)
+        else:
+            raise InputError(f"truncated: {shortfall}")
+    return Audio(samples, rate)
+
+
+def _samples(file: soundfile.SoundFile) -> np.ndarray:
+    dtype, most = "int16" if file.subtype in _SIXTEEN_BITS else "float32", MAX_VALUES // file.channels
+    size = file.frames if file.frames <= most else _BLOCK_FRAMES  # an unknown length is given as the largest integer
+    blocks = [file.read(size, dtype, always_2d=True)]
+    while len(blocks[-1]) == size < file.frames:
+        if len(blocks) * size > most:
+            raise InputError(f"longer than the limit of {MAX_VALUES} samples; split it")
+        blocks.append(file.read(size, dtype, always_2d=True))
+    samples = np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
+    if dtype == "float32" and samples.size:
+        samples *= _scale(samples)
+    return samples
+
+
+def _scale(samples: np.ndarray) -> int:
+    """What takes floats to the scale of 16 bits. Arrays are often saved as floats while already on it."""
+    peak = max(samples.max(), -samples.min())
+    if not peak <= HEADROOM * FULL_SCALE:
+        raise InputError("the samples include NaN, infinity or values far beyond the range of 16 bits")
+    if 0 < peak * FULL_SCALE < 1:
+        raise InputError("silent: no sample reaches one step of 16 bits; were 16-bit values saved as 32-bit ones?")
+    if peak >= LEAST_UNSCALED_PEAK or (peak > 1 and not (samples % 1).any()):
+        return 1
+    if peak > HEADROOM:
+        raise InputError(f"its samples reach {peak:.3g}: too loud for a full scale of 1, too faint for one of 32768")
+    return FULL_SCALE
 
 
 def resample(samples: np.ndarray, rate: float, target: float) -> np.ndarray:
@@ -92,4 +118,4 @@ def resample(samples: np.ndarray, rate: float, target: float) -> np.ndarray:
     import soxr
 
     # As floats, because soxr would clip and dither integers.
-    return soxr.resample(samples.astype(np.float32), rate, target)
+    return soxr.resample(samples.astype(np.float32, copy=False), rate, target)

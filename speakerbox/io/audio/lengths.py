@@ -1,0 +1,85 @@
+"""What audio headers say of their length.
+
+libsndfile neither reports a file that is shorter than its header says, nor reads past a length that is only an
+estimate. So we read the promise ourselves, and take estimates out of its sight.
+"""
+
+import re
+from typing import NamedTuple
+
+import soundfile
+
+_UNKNOWN_BYTES = 0x7F000000  # a program that writes to a pipe claims this much, or more, or nothing
+_UNKNOWN_FRAMES = 1 << 62
+_TAGS = (b"ID3", b"id3 ", b"TAG", b"APETAGEX", b"LIST")  # which taggers append to a WAV
+_SHORT_CHUNK = re.compile(r"(?:data|SSND|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)\)")  # libsndfile's log
+
+
+class Header(NamedTuple):
+    frames: int | None = None
+    """The samples promised for each channel: 0 for no promise, None to ask `stated_frames`."""
+    mended: bytes = b""
+    """The data as libsndfile should see it, if that differs."""
+    lead_in: int = 0
+    """Samples that mending has added at the start."""
+
+
+def examine(data: bytes, piped: bool) -> Header:
+    """`data` is the start of a file, or the whole of a pipe or an MP3."""
+    if data.startswith(b"NIST_1A") and (count := re.search(rb"sample_count -i (\d+)", data[:4096])):
+        return Header(int(count[1]))
+    if data.startswith(b"RIFF"):
+        return _wav(data, piped)
+    if data.startswith(b"fLaC") and piped:  # a count of 0 means unknown
+        return Header(int.from_bytes(data[22:26]), data[:22] + bytes(4) + data[26:])
+    return _mp3(data) if is_mp3(data) else Header()
+
+
+def stated_frames(file: soundfile.SoundFile) -> int:
+    """The length in the header, or 0 for none. Of a short file, libsndfile tells it only in its log."""
+    for claimed, found in (map(int, sizes) for sizes in _SHORT_CHUNK.findall(file.extra_info)):
+        if found + 1 < claimed < _UNKNOWN_BYTES:  # some writers leave out a last byte of padding
+            return -(-file.frames * claimed // max(found, 1))
+    estimated = file.subtype in ("MPEG_LAYER_I", "MPEG_LAYER_II")
+    return 0 if estimated or file.frames >= _UNKNOWN_FRAMES else file.frames
+
+
+def _wav(data: bytes, piped: bool) -> Header:
+    position, block = 12, 0
+    while position + 8 <= len(data):
+        name, body = data[position : position + 4], position + 8
+        size = int.from_bytes(data[position + 4 : body], "little")
+        end = body + size + size % 2
+        if name == b"fmt ":
+            channels, block, bits = (int.from_bytes(data[body + i : body + i + 2], "little") for i in (2, 12, 14))
+            block *= block == channels * -(-bits // 8)  # a compressed block holds many samples
+        elif name == b"data":
+            is_last = end >= 8 + int.from_bytes(data[4:8], "little") and not data.startswith(_TAGS, end)
+            if not 0 < size < _UNKNOWN_BYTES or (piped and is_last and len(data) > end):
+                return Header(0, data[: position + 4] + b"\xff" * 4 + data[body:])
+            return Header(size // block if block else None)
+        position = end
+    return Header()
+
+
+def is_mp3(data: bytes) -> bool:
+    return data.startswith(b"ID3") or _is_layer_3(data)
+
+
+def _is_layer_3(frame: bytes) -> bool:
+    return len(frame) > 3 and frame[0] == 0xFF and frame[1] & 0xE6 == 0xE2 and frame[2] & 0x0C != 0x0C
+
+
+def _mp3(data: bytes) -> Header:
+    """Without a Xing tag, the length is guessed from the first frame's bit rate. So put one of the lowest first."""
+    while data.startswith(b"ID3") and len(data) > 10:
+        data = data[10 + sum(byte << 7 * (3 - i) for i, byte in enumerate(data[6:10])) :].lstrip(b"\0")
+    if not _is_layer_3(data):
+        return Header(0)
+    if (tag := re.search(b"Xing|Info", data[:48])) and any(data[tag.end() + 4 : tag.end() + 8]):  # its frame count
+        return Header()
+    version = data[1] >> 3 & 3  # 3 is MPEG-1, 2 is MPEG-2 and 0 is MPEG-2.5
+    rate = (44100, 48000, 32000)[data[2] >> 2 & 3] // {3: 1, 2: 2}.get(version, 4)
+    samples, bits_a_second = (1152, 32000) if version == 3 else (576, 8000)
+    silence = bytes([0xFF, data[1] | 1, 0x10 | data[2] & 0x0C, data[3]])  # no checksum, the first bit rate, no padding
+    return Header(0, silence.ljust(samples * bits_a_second // (8 * rate), b"\0") + data, samples)
