@@ -75,11 +75,11 @@ def _mel_filters(options: MfccOptions, size: int) -> np.ndarray:
     nyquist = options.sample_frequency / 2
     low, high = options.low_freq, options.high_freq + (nyquist if options.high_freq <= 0 else 0)
     if not 0 <= low < high <= nyquist:
-        raise InputError(f"expected 0 <= --low-freq < --high-freq <= {nyquist:g} Hz, got {low:g} and {high:g}")
+        raise InputError(f"expected 0 <= low frequency < high frequency <= {nyquist:g} Hz, got {low:g} and {high:g}")
     edges = np.linspace(mel(low), mel(high), options.num_mel_bins + 2)
     filters = triangles(mel(np.linspace(0, nyquist, size // 2 + 1)), edges)
     if not filters.any(axis=1).all():
-        raise InputError(f"--num-mel-bins={options.num_mel_bins} leaves a filter empty; use fewer, or longer frames")
+        raise InputError(f"{options.num_mel_bins} mel bins leave a filter empty; use fewer, or longer frames")
     return filters
 
 
@@ -111,14 +111,14 @@ class Mfcc:
         self.shift = int(options.sample_frequency * 0.001 * options.frame_shift)
         if not (2 <= self.length <= MAX_FRAME_SAMPLES and 1 <= self.shift <= MAX_FRAME_SAMPLES):
             raise InputError(
-                f"--frame-length and --frame-shift are milliseconds, and must come to between 2 and "
+                f"frame length and shift are milliseconds, and must come to between 2 and "
                 f"{MAX_FRAME_SAMPLES} samples; got {self.length} and {self.shift}"
             )
         if options.num_ceps > options.num_mel_bins:
-            raise InputError(f"--num-ceps={options.num_ceps} exceeds --num-mel-bins={options.num_mel_bins}")
+            raise InputError(f"{options.num_ceps} cepstra need as many mel bins, but there are {options.num_mel_bins}")
         size = 1 << (self.length - 1).bit_length() if options.round_to_power_of_two else self.length
         if size % 2:
-            raise InputError(f"--round-to-power-of-two=false needs an even number of samples a frame, got {size}")
+            raise InputError(f"a frame that is not padded to a power of two needs an even length, got {size} samples")
         # One more filter sums the whole spectrum, which is the windowed frame's energy (Parseval).
         filters = np.vstack([_mel_filters(options, size), np.r_[1, np.full(size // 2 - 1, 2), 1] / size])
         window = _window(options, self.length)

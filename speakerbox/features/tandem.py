@@ -67,7 +67,7 @@ def train_tandem(stats: TandemStats, dim: int, per_utterance: bool) -> Tandem:
     variances, directions = np.linalg.eigh(stats.second / stats.count - np.outer(mean, mean))
     rank = int((variances > MIN_VARIANCE * max(variances[-1], 1)).sum())
     if dim > rank:
-        raise InputError(f"{stats.count} frames of {len(mean)} states vary in {rank} directions; lower --dim={dim}")
+        raise InputError(f"{stats.count} frames of {len(mean)} states vary in {rank} directions, not {dim}")
     variances, directions = variances[::-1][:dim], directions[:, ::-1][:, :dim]
     # Fix each direction's sign, which rounding would otherwise decide.
     signs = np.sign(directions[np.abs(directions).argmax(axis=0), np.arange(dim)])

@@ -7,6 +7,9 @@ import numpy as np
 
 from speakerbox.runtime.errors import InputError
 
+# The labels of silence and noise in phnrec, pocketsphinx, HTK and Kaldi.
+NON_SPEECH = ("pau", "int", "spk", "sil", "SIL", "sp", "spn", "SPN", "nsn", "NSN", "+SPN+", "+NSN+", "<sil>", "<eps>")
+
 
 @dataclass(frozen=True)
 class VadOptions:

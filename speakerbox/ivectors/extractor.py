@@ -10,7 +10,7 @@ Symmetric R x R matrices are packed, which halves the largest arrays and the pro
 """
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -70,7 +70,7 @@ class ExtractorAccumulator:
 
 def check_rank(ubm: Gmm, rank: int) -> None:
     if rank > ubm.size * ubm.dim:
-        raise InputError(f"--ivector-dim={rank} exceeds the UBM's {ubm.size} Gaussians x {ubm.dim} dimensions")
+        raise InputError(f"i-vector dimension {rank} exceeds the UBM's {ubm.size} Gaussians x {ubm.dim} dimensions")
 
 
 def random_extractor(ubm: Gmm, rank: int, seed: int = 0) -> Extractor:
@@ -138,10 +138,10 @@ def _posteriors(extractor: Extractor, batches: Iterable[Statistics], with_moment
     return thread_map(one_batch, batches)
 
 
-def extract(extractor: Extractor, batches: Iterable[Statistics]) -> Iterator[tuple[str, np.ndarray]]:
-    """Each utterance's id and i-vector."""
+def extract(extractor: Extractor, batches: Iterable[Statistics]) -> Iterator[tuple[Sequence[str], np.ndarray]]:
+    """Each batch's ids and i-vectors."""
     for posteriors in _posteriors(extractor, batches, with_moments=False):
-        yield from zip(posteriors.stats.ids, posteriors.means, strict=True)
+        yield posteriors.stats.ids, posteriors.means
 
 
 def accumulate(extractor: Extractor, batches: Iterable[Statistics]) -> ExtractorAccumulator:
@@ -193,5 +193,7 @@ def log_step(extractor: Extractor, stats: ExtractorAccumulator, prefix: str = ""
     log.info("%slog-likelihood gain %.5f a frame over %d utterances", prefix, stats.objective, stats.num_utterances)
     if stats.num_utterances < extractor.rank:
         log.warning(
-            "%d utterances cannot fill %d dimensions; lower --ivector-dim", stats.num_utterances, extractor.rank
+            "%d utterances cannot fill %d dimensions; use fewer dimensions",
+            stats.num_utterances,
+            extractor.rank,
         )

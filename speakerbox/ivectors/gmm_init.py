@@ -3,6 +3,7 @@
 import itertools
 import logging
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,16 +16,26 @@ ITERATIONS_PER_SPLIT = 4
 FRAMES_PER_GAUSSIAN = 300  # while growing; the rest of the sample would add time and little else
 
 
-def initial_gmm(chunks: Iterable[Frames], size: int, num_frames: int, num_iters: int, seed: int = 0) -> Gmm:
+@dataclass(frozen=True)
+class UbmStart:
+    """A UBM grows to `num_gauss` on a sample of `num_frames`, and then has `num_iters_init` of EM on that sample."""
+
+    num_gauss: int = 256
+    num_frames: int = 200_000
+    num_iters_init: int = 4
+    seed: int = 0
+
+
+def initial_gmm(chunks: Iterable[Frames], start: UbmStart) -> Gmm:
     """A diagonal mixture to start EM from. If the frames come with posteriors, it has a Gaussian for each class."""
-    rng, chunks = np.random.default_rng(seed), iter(chunks)
+    rng, chunks = np.random.default_rng(start.seed), iter(chunks)
     first = next(chunks, None)
     if first is None:
         raise InputError("there are no frames to train on")
-    sample = sample_frames(itertools.chain([first], chunks), num_frames, rng)
+    sample = sample_frames(itertools.chain([first], chunks), start.num_frames, rng)
     if first.posteriors is not None:
         return flat_gmm(sample, first.posteriors.shape[1], given_posteriors=True)
-    return grow_gmm(sample, size, num_iters, rng)
+    return grow_gmm(sample, start.num_gauss, start.num_iters_init, rng)
 
 
 def sample_frames(chunks: Iterable[Frames], size: int, rng: np.random.Generator) -> np.ndarray:
@@ -51,7 +62,7 @@ def grow_gmm(sample: np.ndarray, size: int, num_iters: int, rng: np.random.Gener
     if len(sample) < MIN_COUNT * size:
         raise InputError(
             f"{size} Gaussians need at least {MIN_COUNT * size:.0f} frames, but there are {len(sample)}; "
-            "lower --num-gauss, or give more frames and --num-frames"
+            "use fewer Gaussians, or more frames and a larger sample"
         )
     gmm = flat_gmm(sample[: FRAMES_PER_GAUSSIAN * size], 1)
     while gmm.size < size:

@@ -193,15 +193,25 @@ def test_features_depend_on_neither_jobs_nor_threads_nor_names(run, tmp_path, mo
 @pytest.mark.parametrize(
     ("option", "message"),
     [
-        ("--num-ceps=30", "exceeds --num-mel-bins"),
+        ("--num-ceps=30", "30 cepstra need as many mel bins"),
         ("--high-freq=9000", "<= 8000 Hz"),
-        ("--num-mel-bins=400", "leaves a filter empty"),
+        ("--num-mel-bins=400", "leave a filter empty"),
         ("--frame-length=0.025", "are milliseconds"),
         ("--dither=inf", "expected a number"),
         ("--vad=phones", "go together"),
         ("--tandem=pca.h5", "--posteriors goes with"),
-        ("--subtract-mean", "use --norm=cmn"),
+        ("--subtract-mean", "removes the level"),
+        ("--norm=cmn --warp-window=99", "--warp-window does nothing with --norm=cmn"),
+        ("--vad=none --vad-energy-threshold=4", "does nothing with --vad=none"),
+        ("--non-speech=sil", "does nothing with --vad=energy"),
+        ("--blackman-coeff=0.4", "does nothing with --window-type=povey"),
+        ("--use-energy=false --energy-floor=1", "does nothing with --use-energy=false"),
+        ("--vad-proportion-threshold=0.2", "does nothing with --vad-frames-context=0"),
+        ("--norm=cmn --center --min-cmn-window=9", "does nothing with --center=true"),
+        ("--channel=0 --downmix", "does nothing with --channel"),
+        ("--skip-bad=false --max-bad-share=0.1", "does nothing with --skip-bad=false"),
     ],
 )
 def test_bad_options_are_named(run, tmp_path, option, message):
-    assert message in run("compute-feats", option, tmp_path, tmp_path / "out.ark", ok=False).stderr
+    data_folder(tmp_path, {"a": voice()})
+    assert message in run("compute-feats", *option.split(), tmp_path, tmp_path / "out.ark", ok=False).stderr

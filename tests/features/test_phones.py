@@ -142,7 +142,7 @@ def test_tandem_features_from_summed_jobs_equal_a_direct_pca(run, here):
     run("tandem-apply", "pca.h5", "htk:.", "tandem.ark")
     for y in table("tandem.ark").values():
         np.testing.assert_allclose([y.mean(axis=0), y.std(axis=0)], [[0] * 3, [1] * 3], atol=1e-5)
-    assert "vary in 8 directions; lower --dim" in run("tandem-train", *stats, "pca.h5", ok=False).stderr
+    assert "vary in 8 directions, not 52" in run("tandem-train", *stats, "pca.h5", ok=False).stderr
     write_table("other.ark", {"u": posteriors_of(9, states=5)})
     assert "over 5 states, but" in run("tandem-apply", "pca.h5", "other.ark", "out.ark", ok=False).stderr
 

@@ -1,6 +1,8 @@
 """Audio formats, data folders, and what happens to recordings that cannot be used."""
 
 import gzip
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -33,19 +35,26 @@ MFCC = one_blas_thread()(Mfcc(MfccOptions()))  # rounds as the commands do
         ("NIST", "ULAW", "FILE", 0.03),
         ("NIST", "ALAW", "FILE", 0.03),
         ("OGG", "OPUS", "FILE", 0.3),
+        ("MP3", "MPEG_LAYER_III", "FILE", 0.3),
+        ("AIFF", "PCM_16", "FILE", 0),
+        ("AU", "PCM_16", "FILE", 0),
+        ("W64", "PCM_16", "FILE", 0),
     ],
 )
 def test_formats_come_on_the_scale_of_16_bits_and_must_be_whole(kind, subtype, endian, error):
     samples = np.tile(STEREO, (2, 1))
-    soundfile.write("a b", samples / 32768 if subtype == "FLOAT" else samples, 16000, subtype, endian, kind)
+    soundfile.write(
+        "a b", samples / 32768 if subtype == "FLOAT" or error > 0.1 else samples, 16000, subtype, endian, kind
+    )
     for source in ("a b", "cat 'a b' |"):
         audio = read_audio(source)
         assert audio.rate == 16000
         assert np.linalg.norm(audio.samples - samples.astype(float)) <= error * np.linalg.norm(samples)
     whole = Path("a b").read_bytes()
     Path("cut").write_bytes(whole[: len(whole) * 2 // 3])
-    with pytest.raises(InputError, match=r"^cut: (truncated|cannot decode|its length is unknown)"):
-        read_audio("cut")
+    for source in ("cut", "cat cut |"):
+        with pytest.raises(InputError, match=r"^(cut|cat cut \|): (truncated|cannot decode)"):
+            read_audio(source)
 
 
 def test_truncation_is_found_behind_a_long_header():
@@ -69,6 +78,100 @@ def test_wav_written_to_a_pipe_is_read_to_its_end(size):
     Path("a.wav.gz").write_bytes(gzip.compress(data))
     for source in ("a.wav", "cat a.wav |", "a.wav.gz"):
         np.testing.assert_array_equal(read_audio(source).samples, STEREO)
+
+
+def with_claim(frames):
+    """Save STEREO under a header that claims so many frames."""
+    soundfile.write("claim.wav", np.resize(STEREO, (frames, 2)), 16000)
+    Path("a.wav").write_bytes(Path("claim.wav").read_bytes()[:44] + STEREO.tobytes())
+
+
+@pytest.mark.parametrize("error", [-20000, -1, 1, 1152])
+def test_a_pipes_header_is_an_estimate(error):
+    with_claim(len(STEREO) + error)
+    np.testing.assert_array_equal(read_audio("cat a.wav |").samples, STEREO)
+
+
+def test_an_estimate_may_be_far_out_only_for_variable_rate_input(caplog):
+    with_claim(5 * len(STEREO))
+    Path("a.mp3").touch()
+    np.testing.assert_array_equal(read_audio("cat a.wav a.mp3 |").samples, STEREO)
+    assert "taken for an estimate" in caplog.text
+    with pytest.raises(InputError, match="truncated: 24000 samples of the 120000"):
+        read_audio("cat a.wav |")
+
+
+@pytest.mark.parametrize("counted", [False, True])
+def test_tags_after_a_piped_wav_are_not_samples(counted):
+    soundfile.write("a.wav", STEREO, 16000)
+    body, tag = Path("a.wav").read_bytes()[8:], b"note\4\0\0\0text" if counted else b"TAG".ljust(128)
+    Path("a.wav").write_bytes(b"RIFF" + (len(body) + counted * len(tag)).to_bytes(4, "little") + body + tag)
+    np.testing.assert_array_equal(read_audio("cat a.wav |").samples, STEREO)
+
+
+@pytest.mark.parametrize(("claim", "source"), [(0, "a.flac"), (0, "cat a.flac |"), (9000, "cat a.flac |")])
+def test_streamed_flac_is_read_to_its_end(claim, source):
+    samples = np.tile(STEREO, (12, 1))
+    soundfile.write("a.flac", samples, 16000)
+    data = Path("a.flac").read_bytes()
+    Path("a.flac").write_bytes(data[:22] + claim.to_bytes(4) + data[26:])
+    np.testing.assert_array_equal(read_audio(source).samples, samples)
+
+
+@pytest.mark.parametrize("rate", [8000, 22050, 44100])
+@pytest.mark.parametrize("start", [0, 5000])
+def test_an_mp3_that_states_no_length_is_read_to_its_end(rate, start):
+    """Its first frame's bit rate, high or low, is no guide to the rest."""
+    samples = np.r_[np.random.default_rng(0).normal(0, start, rate), np.zeros(3 * rate), voice(1, rate)] / 32768
+    soundfile.write("a.mp3", samples, rate)
+    tagged, data = read_audio("a.mp3").samples, Path("a.mp3").read_bytes()
+    second_frame = data.index(data[:2], data.index(b"LAME") + 36)
+    Path("a.mp3").write_bytes(b"ID3\3\0\0\0\0\1\0" + bytes(128) + data[second_frame:])
+    delay = 1105  # of the encoder and decoder, which only the tag tells of
+    np.testing.assert_allclose(read_audio("a.mp3").samples[delay:][: len(samples)], tagged, atol=0.1)
+
+
+def test_sox_converts_mp3_in_a_pipe(run):
+    if not shutil.which("sox") or b" mp3 " not in subprocess.run(["sox", "-h"], capture_output=True).stdout:
+        pytest.skip("no sox with MP3")
+    soundfile.write("a.wav", voice(2, 48000), 48000)
+    subprocess.run(["sox", "a.wav", "a.mp3"], check=True)
+    Path("wav.scp").write_text("a sox a.mp3 -t wav -r 16k -b 16 -e signed - |\n")
+    assert "warning" not in run("compute-mfcc-feats", ".", "out.ark").stderr
+    assert 198 <= len(table("out.ark")["a"]) < 208
+
+
+def test_a_sphere_count_may_cover_both_channels():
+    soundfile.write("a.sph", STEREO, 8000, format="NIST")
+    data = Path("a.sph").read_bytes().replace(b"sample_count -i 24000", b"sample_count -i 48000")
+    Path("a.sph").write_bytes(data)
+    np.testing.assert_array_equal(read_audio("a.sph").samples, STEREO)
+    Path("a.sph").write_bytes(data[:-400])
+    with pytest.raises(InputError, match="truncated"):
+        read_audio("a.sph")
+
+
+@pytest.mark.parametrize("subtype", ["FLOAT", "DOUBLE"])
+@pytest.mark.parametrize(
+    ("stored", "scale"), [(STEREO / 1, 1), (STEREO / 3, 1), (STEREO // 2000 / 1, 1), (STEREO / 4000, 32768)]
+)
+def test_floats_that_hold_16_bit_values_are_not_scaled_again(subtype, stored, scale):
+    soundfile.write("a.wav", stored, 16000, subtype)
+    np.testing.assert_allclose(read_audio("a.wav").samples, stored * scale, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("stored", "subtype", "message"),
+    [
+        (STEREO / 300, "FLOAT", "too loud for a full scale of 1"),
+        (STEREO * 65536.0, "FLOAT", "far beyond the range of 16 bits"),
+        (STEREO.astype(np.int32), "PCM_32", "saved as 32-bit"),
+    ],
+)
+def test_samples_on_no_clear_scale_are_refused(stored, subtype, message):
+    soundfile.write("a.wav", stored, 16000, subtype)
+    with pytest.raises(InputError, match=message):
+        read_audio("a.wav")
 
 
 def test_resampling_keeps_a_tone_and_removes_what_would_alias():
@@ -104,6 +207,13 @@ def test_two_channels_need_a_choice(run, tmp_path):
     assert "no channel 2" in run("compute-mfcc-feats", "--channel=2", ".", "out.ark", ok=False).stderr
     run("compute-mfcc-feats", "--channel=1", ".", "out.ark")
     np.testing.assert_array_equal(table("out.ark")["call"], MFCC(STEREO[:, 1]))
+
+
+def test_downmixing_averages_channels_and_leaves_mono_alone(run, tmp_path):
+    data_folder(tmp_path, {"call": STEREO, "mono": voice()})
+    run("compute-mfcc-feats", "--downmix", "--dither=0", ".", "out.ark")
+    for key, samples in (("call", STEREO.mean(axis=1)), ("mono", voice())):
+        np.testing.assert_allclose(table("out.ark")[key], Mfcc(MfccOptions(dither=0))(samples), atol=1e-3)
 
 
 def test_lists_as_a_spreadsheet_saves_them():

@@ -4,35 +4,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.linalg import block_diag, subspace_angles
+from mixtures import direct_ivector, direct_posteriors, draw, plain_matrix, planted, random_gmm
+from scipy.linalg import subspace_angles
 from scipy.stats import multivariate_normal
-from test_gmm import direct_posteriors, draw, matrices, random_gmm
 
 from speakerbox.ivectors.baum_welch import Statistics, collect_statistics
 from speakerbox.ivectors.extractor import Extractor, accumulate, extract, memory_needed, random_extractor, update
-from speakerbox.ivectors.gmm import Frames, Gmm
+from speakerbox.ivectors.gmm import Frames
 from speakerbox.ivectors.linalg import inverse_cholesky
 from speakerbox.runtime.errors import InputError
-
-
-def plain_matrix(extractor):
-    """T in the features' own space, (C D, R)."""
-    return (np.linalg.cholesky(matrices(extractor.ubm)) @ extractor.matrix).reshape(-1, extractor.rank)
-
-
-def direct_ivector(extractor, x, gamma):
-    """w = (I + T' Sigma^-1 N T)^-1 T' Sigma^-1 F, on supervectors."""
-    ubm, T = extractor.ubm, plain_matrix(extractor)
-    precision, N = np.linalg.inv(block_diag(*matrices(ubm))), np.diag(np.repeat(gamma.sum(axis=0), ubm.dim))
-    F = (gamma.T @ x.astype(float)).ravel() - N @ ubm.means.ravel()
-    return np.linalg.solve(np.eye(extractor.rank) + T.T @ precision @ N @ T, T.T @ precision @ F)
-
-
-def planted(rng, ubm, rank, count, frames):
-    """A true T, each utterance's w, and the utterances."""
-    T, ws = 0.3 * rng.standard_normal((ubm.size, ubm.dim, rank)), rng.standard_normal((count, rank))
-    shifted = (Gmm(ubm.weights, ubm.means + T @ w, ubm.covariances) for w in ws)
-    return T.reshape(-1, rank), ws, [(f"u{u}", Frames(draw(rng, gmm, frames))) for u, gmm in enumerate(shifted)]
 
 
 def train(extractor, batches, num_iters):
@@ -58,7 +38,7 @@ def test_ivectors_match_the_direct_formula(full, frames):
     ubm = random_gmm(rng, 8, 6, full)
     extractor = Extractor(ubm, 0.2 * rng.standard_normal((8, 6, 37), np.float32))
     utterances = planted(rng, ubm, 3, 1, frames)[2]
-    ((key, ivector),) = extract(extractor, collect_statistics(ubm, utterances))
+    (((key,), (ivector,)),) = extract(extractor, collect_statistics(ubm, utterances))
     x = utterances[0][1].features
     assert key == "u0"
     np.testing.assert_allclose(ivector, direct_ivector(extractor, x, direct_posteriors(ubm, x)[0]), atol=1e-3)
@@ -97,7 +77,7 @@ def test_a_planted_subspace_is_recovered(full):
     assert np.degrees(subspace_angles(found, T)).max() < 3
     # Minimum divergence gets the scale right too, which plain EM takes hundreds of iterations to do.
     assert np.linalg.norm(found @ found.T - T @ np.cov(ws.T) @ T.T) < 0.06 * np.linalg.norm(T @ T.T)
-    ivectors = np.array([w for _, w in extract(extractor, batches)])
+    ivectors = np.vstack([w for _, w in extract(extractor, batches)])
     assert np.linalg.norm(ivectors @ found.T - ws @ T.T) < 0.15 * np.linalg.norm(ws @ T.T)
 
 

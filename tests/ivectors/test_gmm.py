@@ -4,40 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import logsumexp
-from scipy.stats import multivariate_normal
+from mixtures import direct_posteriors, draw, matrices, random_gmm
 
 from speakerbox.ivectors.baum_welch import collect_statistics
 from speakerbox.ivectors.gmm import Frames, Gmm, accumulate, frame_chunks, split_frames, update
-from speakerbox.ivectors.gmm_init import initial_gmm, sample_frames
+from speakerbox.ivectors.gmm_init import UbmStart, initial_gmm, sample_frames
 from speakerbox.runtime.errors import InputError
-
-
-def random_gmm(rng, size, dim, full=False, spread=2.0):
-    weights, means = rng.dirichlet(np.full(size, 20.0)), 50 + spread * rng.standard_normal((size, dim))
-    diagonal = Gmm(weights, means, rng.uniform(0.5, 2, (size, dim)))
-    if not full:
-        return diagonal
-    roots = 0.4 * rng.standard_normal((size, dim, dim))
-    return Gmm(weights, means, matrices(diagonal) + roots @ roots.mT, diagonal)
-
-
-def matrices(gmm):
-    return gmm.covariances if gmm.full else gmm.covariances[:, None] * np.eye(gmm.dim)
-
-
-def draw(rng, gmm, count):
-    c = rng.choice(gmm.size, count, p=gmm.weights)
-    noise = np.linalg.cholesky(matrices(gmm))[c] @ rng.standard_normal((count, gmm.dim, 1))
-    return (gmm.means[c] + noise[:, :, 0]).astype(np.float32)
-
-
-def direct_posteriors(gmm, x):
-    """(n, C) posteriors and the total log-likelihood, from every Gaussian in float64."""
-    densities = [multivariate_normal(m, s).logpdf(x) for m, s in zip(gmm.means, matrices(gmm), strict=True)]
-    joint = np.column_stack(densities) + np.log(gmm.weights)
-    total = logsumexp(joint, axis=1, keepdims=True)
-    return np.exp(joint - total), total.sum()
 
 
 def train(gmm, x, schedule):
@@ -79,7 +51,7 @@ def test_likelihood_never_falls(seed, size, dim, count):
     rng = np.random.default_rng(seed)
     x = draw(rng, random_gmm(rng, 6, dim, full=True), count)
     x[: count // 10] = x[0]  # as digital silence does, which brings the variance floor into play
-    start = initial_gmm([Frames(x)], size, count, 0, seed)
+    start = initial_gmm([Frames(x)], UbmStart(size, count, 0, seed))
     _, diagonal = train(start, x, [False] * 5)
     _, full = train(start, x, [True] * 6)
     assert np.diff(diagonal).min() > -1e-4
@@ -90,7 +62,7 @@ def test_growing_finds_a_known_mixture():
     rng = np.random.default_rng(2)
     truth = random_gmm(rng, 4, 5, spread=3)
     x = draw(rng, truth, 20_000)
-    gmm, _ = train(initial_gmm([Frames(x)], 4, 5000, 10), x, [False] * 10)
+    gmm, _ = train(initial_gmm([Frames(x)], UbmStart(4, 5000, 10)), x, [False] * 10)
     order = [np.linalg.norm(gmm.means - mean, axis=1).argmin() for mean in truth.means]
     np.testing.assert_allclose(gmm.means[order], truth.means, atol=0.1)
     np.testing.assert_allclose(gmm.covariances[order], truth.covariances, rtol=0.1)
@@ -101,14 +73,28 @@ def test_growing_finds_a_known_mixture():
 def test_constant_and_repeated_columns_train(full):
     x = np.random.default_rng(3).standard_normal((3000, 4)).astype(np.float32)
     x[:, 0], x[:, 1] = 7.3, x[:, 2]
-    gmm, objectives = train(initial_gmm([Frames(x)], 4, 3000, 2), x, [full] * 4)
+    gmm, objectives = train(initial_gmm([Frames(x)], UbmStart(4, 3000, 2)), x, [full] * 4)
     assert np.diff(objectives).min() > -1e-4
     np.testing.assert_allclose(gmm.means[:, 0], 7.3, atol=1e-4)
 
 
+@pytest.mark.parametrize("full", [False, True])
+def test_variances_stop_at_a_thousandth_of_the_datas(full):
+    """The first Gaussian's frames lie on a line: an axis for a diagonal covariance, and a slanted one for a full."""
+    rng, scales = np.random.default_rng(5), np.array([1, 100])
+    line = np.outer(rng.standard_normal(1000), [1, full])
+    x = (np.vstack([line, 8 + rng.standard_normal((1000, 2))]) * scales).astype(np.float32)
+    start = Gmm(np.full(2, 0.5), np.array([[0, 0], 8.0 * scales]), np.tile(scales**2.0, (2, 1)))
+    gmm, _ = train(start, x, [full])
+    unit = np.outer(x.std(axis=0), x.std(axis=0))
+    flat, round_ = np.linalg.eigvalsh(matrices(gmm) / unit)
+    np.testing.assert_allclose(flat, [0.001, np.linalg.eigvalsh(np.cov(x[:1000].T) / unit)[1]], rtol=0.005)
+    assert round_.min() > 0.04
+
+
 def test_too_few_frames_are_refused():
     with pytest.raises(InputError, match="64 Gaussians need at least 640 frames, but there are 100"):
-        initial_gmm([Frames(np.ones((100, 2), np.float32))], 64, 1000, 1)
+        initial_gmm([Frames(np.ones((100, 2), np.float32))], UbmStart(64, 1000, 1))
 
 
 def test_the_sample_is_uniform_however_the_stream_is_cut():

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from test_extractor import direct_ivector, planted
-from test_gmm import direct_posteriors, random_gmm
+from mixtures import direct_ivector, direct_posteriors, planted, random_gmm
 
 from speakerbox.io.lists.text import read_durations
 from speakerbox.io.models.ivector_models import read_extractor, read_ubm, write_model

@@ -1,29 +1,20 @@
-"""What the feature commands share: their options, and the policy on utterances that cannot be used."""
+"""The options that the feature commands share, and their way into the library's settings."""
+
+from __future__ import annotations
 
 import dataclasses
-import logging
-from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from speakerbox.cli.command import Decorator, flag, options
-from speakerbox.cli.parameters import InputFile
-from speakerbox.runtime.errors import InputError
-from speakerbox.runtime.jobs import Job
-from speakerbox.runtime.progress import progress
-from speakerbox.runtime.threads import thread_map
+from speakerbox.cli.command import Decorator, flag, options, unused
+from speakerbox.cli.parameters import InputFile, OutputFile
 
 if TYPE_CHECKING:
-    import numpy as np
-
-    from speakerbox.io.audio.datadir import Clip, Utterance
+    from speakerbox.workflows.features import Recordings
+    from speakerbox.workflows.utterances import Skipping
 
 T = TypeVar("T")
-R = TypeVar("R")
-log = logging.getLogger(__name__)
-
-NON_SPEECH = "pau,int,spk,sil,SIL,sp,spn,SPN,nsn,NSN,+SPN+,+NSN+,<sil>,<eps>"
 
 
 def _real(name: str, default: float, help: str, low: float = -1e6, high: float = 1e6) -> Decorator:
@@ -39,15 +30,24 @@ def _count(name: str, default: int, help: str, low: int, high: int) -> Decorator
     return click.option(name, type=click.IntRange(low, high), default=default, help=help)
 
 
-skip_option = flag("--skip-bad", False, "Name and leave out unreadable, empty or silent utterances instead of failing.")
+skip_options = options(
+    flag("--skip-bad", None, "Name and leave out unreadable, empty or silent utterances instead of failing."),
+    click.option(
+        "--max-bad-share",
+        type=click.FloatRange(0, 1),
+        help="Leave them out, but fail above this share of the whole list.  [default: 0, or 1 with --skip-bad]",
+    ),
+    click.option("--write-skipped", type=OutputFile("skipped"), help="List them, each with the cause."),
+)
 
 audio_options = options(
     click.option("--segments", type=InputFile("segments"), help="Cut the recordings into these utterances."),
     _count("--channel", -1, "The channel to read, counted from 0; -1 expects mono.", -1, 1023),
+    flag("--downmix", False, "Average the channels of a recording for which none is chosen."),
     flag("--allow-downsample", True, "Resample audio whose rate is too high."),
     flag("--allow-upsample", True, "Resample audio whose rate is too low, with a warning."),
     _real("--min-duration", 0, "Leave out utterances of fewer seconds, and count them as skipped.", 0),
-    skip_option,
+    skip_options,
 )
 
 frame_shift_option = _real("--frame-shift", 10, "Milliseconds between frames.", 0.01)
@@ -103,101 +103,44 @@ warp_option = _count("--warp-window", 301, "Frames among which each value is ran
 
 non_speech_option = click.option(
     "--non-speech",
-    default=NON_SPEECH,
     metavar="LABEL,...",
-    callback=lambda ctx, param, text: frozenset(text.replace(",", " ").split()),
-    help="Labels of silence and noise; case matters.",
+    callback=lambda ctx, param, text: None if text is None else frozenset(text.replace(",", " ").split()),
+    help="Labels of silence and noise; case matters.  [default: those of phnrec, pocketsphinx, HTK and Kaldi]",
 )
 
 
+def names(cls: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls)]
+
+
 def pick(cls: type[T], settings: dict[str, Any]) -> T:
-    """The dataclass whose fields are options among `settings`."""
-    return cls(**{field.name: settings[field.name] for field in dataclasses.fields(cls)})  # type: ignore[arg-type]
+    """The dataclass whose fields are options among `settings`. An option that the others make idle is refused."""
+    mine = {name: settings[name] for name in names(cls)}
+    if mine.get("window_type", "blackman") != "blackman":
+        unused(f"with --window-type={mine['window_type']}", "blackman-coeff")
+    for name, value, *idle in (
+        ("use_energy", False, "raw-energy", "energy-floor"),
+        ("vad_frames_context", 0, "vad-proportion-threshold"),
+        ("center", True, "min-cmn-window"),
+    ):
+        if mine.get(name) == value:
+            unused(f"with --{name.replace('_', '-')}={value}".lower(), *idle)
+    return cls(**mine)
 
 
-class TooShortError(InputError):
-    """Shorter than the user asked for, which is never a failure."""
+def skipping(settings: dict[str, Any]) -> Skipping:
+    from speakerbox.workflows.utterances import Skipping
+
+    skip, share = settings["skip_bad"], settings["max_bad_share"]
+    if skip is False and share:
+        raise click.UsageError("--max-bad-share does nothing with --skip-bad=false")
+    return Skipping(float(bool(skip)) if share is None else share, settings["write_skipped"])
 
 
-def each_utterance(
-    function: Callable[[str, T], R], items: Iterable[tuple[str, T]], skip: bool | None = None, total: int | None = None
-) -> Iterator[tuple[str, R]]:
-    """Map `function` over (id, item) on all threads, in order, and log the tally.
+def recordings(data: str, settings: dict[str, Any]) -> Recordings:
+    from speakerbox.workflows.features import Recordings
 
-    An utterance that raises `InputError` is named. It fails the command unless `skip`, which is --skip-bad, or None
-    for a command without that option.
-    """
-
-    def attempt(pair: tuple[str, T]) -> tuple[str, R | InputError]:
-        try:
-            return pair[0], function(*pair)
-        except InputError as error:
-            return pair[0], error
-
-    done = skipped = 0
-    for key, result in progress(thread_map(attempt, items), "utterances", total):
-        if not isinstance(result, InputError):
-            done += 1
-            yield key, result
-        elif skip or isinstance(result, TooShortError):
-            skipped += 1
-            log.warning("skipped %s: %s", key, result)
-        else:
-            raise InputError(f"{key}: {result}" + ("" if skip is None else " (--skip-bad would leave it out)"))
-    if not done and click.get_current_context().params["job"].count == 1:  # only a job's share may be empty
-        raise InputError(f"all {skipped} utterances were skipped" if skipped else "the input holds no utterances")
-    log.info("%d utterances done, %d skipped", done, skipped)
-
-
-def write_table(spec: str, results: Iterable[tuple[str, "np.ndarray"]]) -> None:
-    from speakerbox.io.tables.access import table_writer
-
-    with table_writer(spec) as writer:
-        for key, array in results:
-            writer.write(key, array)
-
-
-def map_matrices(
-    function: Callable[[str, "np.ndarray"], "np.ndarray"], source: str, target: str, job: Job, skip: bool | None = None
-) -> None:
-    from speakerbox.io.tables.access import read_matrices
-
-    write_table(target, each_utterance(function, read_matrices(source, job), skip))
-
-
-class AudioInput:
-    """This job's utterances, as `audio_options` describe them."""
-
-    def __init__(self, data: str, job: Job, settings: dict[str, Any]) -> None:
-        from speakerbox.io.audio.datadir import read_utterances
-
-        channel = settings["channel"]
-        utterances = read_utterances(data, settings["segments"], None if channel < 0 else channel)
-        self.utterances = utterances[job.slice(len(utterances))]
-        self._settings, self._warned = settings, False
-
-    def map(self, function: Callable[["Utterance", "np.ndarray"], R], rate: float) -> Iterator[tuple[str, R]]:
-        """Apply `function` to each utterance and its samples at `rate`."""
-        from speakerbox.io.audio.datadir import clips
-
-        return each_utterance(
-            lambda key, clip: function(clip.utterance, self._samples(clip, rate)),
-            ((clip.utterance.key, clip) for clip in clips(self.utterances)),
-            self._settings["skip_bad"],
-            len(self.utterances),
-        )
-
-    def _samples(self, clip: "Clip", rate: float) -> "np.ndarray":
-        from speakerbox.io.audio.recordings import resample
-
-        (samples, found), source = clip.read(), clip.utterance.source
-        if len(samples) < self._settings["min_duration"] * found:
-            raise TooShortError(f"{len(samples) / found:.2f} s is below --min-duration")
-        if not len(samples) or (samples[0] == samples[len(samples) // 2] and samples.min() == samples.max()):
-            raise InputError(f"{source}: silent: every sample is the same")
-        if found != rate and not self._settings["allow_downsample" if found > rate else "allow_upsample"]:
-            raise InputError(f"{source}: sampled at {found} Hz, not {rate:g} Hz, and resampling is turned off")
-        if found < rate and not self._warned:
-            self._warned = True
-            log.warning("%s: upsampling from %d Hz to %g Hz leaves the upper band empty", source, found, rate)
-        return resample(samples, found, rate)
+    channel = settings["channel"] if settings["channel"] >= 0 else None
+    if channel is not None:
+        unused("with --channel", "downmix")
+    return pick(Recordings, settings | {"data": data, "channel": channel, "skip": skipping(settings)})

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from speakerbox.cli.command import command, job_option
-from speakerbox.cli.features._features import delta_options, map_matrices, pick
+from speakerbox.cli.features._features import delta_options, pick
 from speakerbox.cli.parameters import InputTable, OutputTable
 from speakerbox.runtime.jobs import Job
 
@@ -17,6 +17,7 @@ from speakerbox.runtime.jobs import Job
 def main(feats: str, feats_out: str, truncate: int, job: Job, **settings: Any) -> None:
     """Append time derivatives to features."""
     from speakerbox.features.normalise import DeltaOptions, add_deltas
+    from speakerbox.workflows.utterances import map_matrices
 
     options = pick(DeltaOptions, settings)
     map_matrices(lambda _, x: add_deltas(x[:, : truncate or None], options), feats, feats_out, job)

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from speakerbox.cli.command import command, job_option
-from speakerbox.cli.features._features import cmn_options, map_matrices, pick
+from speakerbox.cli.features._features import cmn_options, pick
 from speakerbox.cli.parameters import InputTable, OutputTable
 from speakerbox.runtime.jobs import Job
 
@@ -16,6 +16,7 @@ from speakerbox.runtime.jobs import Job
 def main(feats: str, feats_out: str, job: Job, **settings: Any) -> None:
     """Subtract a sliding mean from features."""
     from speakerbox.features.normalise import CmnOptions, subtract_sliding_mean
+    from speakerbox.workflows.utterances import map_matrices
 
     options = pick(CmnOptions, settings)
     map_matrices(lambda _, x: subtract_sliding_mean(x, options), feats, feats_out, job)

@@ -1,9 +1,10 @@
 from contextlib import ExitStack
+from typing import Any
 
 import click
 
 from speakerbox.cli.command import command, job_option
-from speakerbox.cli.features._features import map_matrices, skip_option
+from speakerbox.cli.features._features import skip_options, skipping
 from speakerbox.cli.parameters import InputTable, OutputTable
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
@@ -11,18 +12,19 @@ from speakerbox.runtime.jobs import Job
 
 @command(example="speakerbox paste-feats ark:warped.ark ark:tandem.ark ark:hybrid.ark")
 @click.option("--length-tolerance", type=click.IntRange(0), default=0, help="Frames that may be cut from the ends.")
-@skip_option
+@skip_options
 @job_option
 @click.argument("feats", type=InputTable("features"))
 @click.argument("more_feats", type=InputTable("features"), nargs=-1, required=True)
 @click.argument("feats_out", type=OutputTable("features", rewrites="feats"))
 def main(
-    feats: str, more_feats: tuple[str, ...], feats_out: str, length_tolerance: int, skip_bad: bool, job: Job
+    feats: str, more_feats: tuple[str, ...], feats_out: str, length_tolerance: int, job: Job, **settings: Any
 ) -> None:
     """Join each utterance's features from several tables side by side."""
     import numpy as np
 
     from speakerbox.io.tables.access import TableReader
+    from speakerbox.workflows.utterances import map_matrices
 
     def paste(key: str, x: np.ndarray) -> np.ndarray:
         parts = [x, *(table[key] for table in tables)]
@@ -33,4 +35,4 @@ def main(
 
     with ExitStack() as stack:
         tables = [stack.enter_context(TableReader(spec, ndim=2)) for spec in more_feats]
-        map_matrices(paste, feats, feats_out, job, skip_bad)
+        map_matrices(paste, feats, feats_out, job, skipping(settings))

@@ -1,7 +1,7 @@
 import click
 
 from speakerbox.cli.command import command, job_option
-from speakerbox.cli.features._features import map_matrices, warp_option
+from speakerbox.cli.features._features import warp_option
 from speakerbox.cli.parameters import InputTable, OutputTable
 from speakerbox.runtime.jobs import Job
 
@@ -14,5 +14,6 @@ from speakerbox.runtime.jobs import Job
 def main(feats: str, feats_out: str, warp_window: int, job: Job) -> None:
     """Warp each feature to a standard normal over a sliding window."""
     from speakerbox.features.warp import warp
+    from speakerbox.workflows.utterances import map_matrices
 
     map_matrices(lambda _, x: warp(x, warp_window), feats, feats_out, job)

@@ -1,15 +1,17 @@
 """What the UBM and extractor commands share."""
 
-import logging
-import os
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from speakerbox.cli.command import flag, options
 from speakerbox.cli.parameters import InputTable
-from speakerbox.runtime.errors import InputError
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from speakerbox.ivectors.gmm_init import UbmStart
 
 positive, natural = click.IntRange(1), click.IntRange(0)
 
@@ -24,7 +26,7 @@ feature_options = options(
 subsample_option = click.option("--subsample", type=positive, default=1, help="Use every nth frame of an utterance.")
 seed_option = click.option("--seed", type=natural, default=0, help="For the random start.")
 ubm_init_options = options(
-    click.option("--num-gauss", type=positive, default=256, help="Gaussians. With --posteriors, one for each class."),
+    click.option("--num-gauss", type=positive, default=256, help="Gaussians in the mixture."),
     click.option("--num-frames", type=positive, default=200_000, help="Frames in the sample that starts the UBM."),
     click.option("--num-iters-init", type=natural, default=4, help="EM iterations on that sample, at full size."),
     seed_option,
@@ -34,12 +36,9 @@ extractor_init_options = options(
 )
 
 
-def announce_memory(needed: int) -> None:
-    """Say what the job will take, and stop now if the machine cannot hold it."""
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if needed > installed:
-        raise InputError(
-            f"this needs about {needed / 1e9:.1f} GB of memory, and the machine has {installed / 1e9:.1f} GB; "
-            "use a smaller model or fewer threads"
-        )
-    log.info("needs about %.1f GB of memory", needed / 1e9)
+def ubm_start(settings: dict[str, Any]) -> UbmStart:
+    """Take the `ubm_init_options` out of `settings`."""
+    from speakerbox.ivectors.gmm_init import UbmStart
+
+    names = [field.name for field in fields(UbmStart)]
+    return UbmStart(**{name: settings.pop(name) for name in names})

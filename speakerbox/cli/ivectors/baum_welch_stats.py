@@ -1,7 +1,7 @@
 import click
 
 from speakerbox.cli.command import command, job_option
-from speakerbox.cli.ivectors._ivectors import announce_memory, feature_options
+from speakerbox.cli.ivectors._ivectors import feature_options
 from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
 from speakerbox.runtime.jobs import Job
 
@@ -17,6 +17,7 @@ def main(ubm: str, features: str, stats_out: str, posteriors: str | None, skip_b
     from speakerbox.io.models.ivector_models import read_ubm, write_statistics
     from speakerbox.io.tables.utterance_frames import UtteranceFrames
     from speakerbox.ivectors import baum_welch
+    from speakerbox.workflows.ivectors import announce_memory
 
     model = read_ubm(ubm)
     announce_memory(baum_welch.memory_needed(model))

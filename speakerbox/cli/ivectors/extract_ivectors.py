@@ -1,9 +1,10 @@
+from typing import Any
+
 import click
 
-from speakerbox.cli.command import command, job_option
-from speakerbox.cli.ivectors._ivectors import announce_memory, feature_options
+from speakerbox.cli.command import command, job_option, unused
+from speakerbox.cli.ivectors._ivectors import feature_options
 from speakerbox.cli.parameters import InputFile, InputTable, OutputFile, OutputTable
-from speakerbox.runtime.jobs import Job
 
 
 @command(
@@ -18,33 +19,13 @@ from speakerbox.runtime.jobs import Job
 @click.argument("extractor", type=InputFile("ivector-extractor"))
 @click.argument("features", type=InputTable("features"))
 @click.argument("vectors_out", type=OutputTable("vectors"))
-def main(
-    extractor: str,
-    features: str,
-    vectors_out: str,
-    write_utt2dur: str | None,
-    frame_shift: float,
-    posteriors: str | None,
-    skip_bad: bool,
-    job: Job,
-) -> None:
+def main(extractor: str, features: str, vectors_out: str, write_utt2dur: str | None, **settings: Any) -> None:
     """Write one i-vector for each utterance of FEATURES, which should hold speech frames only.
 
     The i-vectors are raw: a back-end model carries its own centring and length normalisation.
     """
-    from speakerbox.io.lists.text import write_rows
-    from speakerbox.io.models.ivector_models import read_extractor
-    from speakerbox.io.tables.access import table_writer
-    from speakerbox.io.tables.utterance_frames import UtteranceFrames
-    from speakerbox.ivectors.baum_welch import collect_statistics
-    from speakerbox.ivectors.extractor import extract, memory_needed
+    from speakerbox.workflows.ivectors import extract_ivectors
 
-    model = read_extractor(extractor)
-    announce_memory(memory_needed(model.ubm, model.rank, training=False))
-    utterances = UtteranceFrames(features, posteriors, skip_bad, model.ubm, job)
-    with table_writer(vectors_out) as writer:
-        for key, ivector in extract(model, collect_statistics(model.ubm, utterances)):
-            writer.write(key, ivector)
-        if write_utt2dur:
-            write_rows(write_utt2dur, ((key, f"{n * frame_shift / 1000:.8g}") for key, n in utterances.lengths.items()))
-    utterances.log_tally()
+    if not write_utt2dur:
+        unused("without --write-utt2dur", "frame-shift")
+    extract_ivectors(extractor, features, vectors_out, utt2dur_out=write_utt2dur, **settings)

@@ -3,7 +3,6 @@ import logging
 import click
 
 from speakerbox.cli.command import command, job_option
-from speakerbox.cli.ivectors._ivectors import announce_memory
 from speakerbox.cli.parameters import InputFile, OutputFile
 from speakerbox.runtime.jobs import Job
 
@@ -17,6 +16,7 @@ def main(extractor: str, stats: str, accumulator_out: str, job: Job) -> None:
     """Run one job of an extractor's E step on STATS from baum-welch-stats, for extractor-update."""
     from speakerbox.io.models.ivector_models import read_extractor, read_statistics, write_accumulator
     from speakerbox.ivectors.extractor import accumulate, memory_needed
+    from speakerbox.workflows.ivectors import announce_memory
 
     model = read_extractor(extractor)
     announce_memory(memory_needed(model.ubm, model.rank, training=True))

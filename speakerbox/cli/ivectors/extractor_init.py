@@ -1,7 +1,7 @@
 import click
 
 from speakerbox.cli.command import command
-from speakerbox.cli.ivectors._ivectors import announce_memory, extractor_init_options
+from speakerbox.cli.ivectors._ivectors import extractor_init_options
 from speakerbox.cli.parameters import InputFile, OutputFile
 
 
@@ -16,6 +16,7 @@ def main(ubm: str, extractor_out: str, ivector_dim: int, seed: int) -> None:
     """
     from speakerbox.io.models.ivector_models import read_ubm, write_model
     from speakerbox.ivectors.extractor import check_rank, memory_needed, random_extractor
+    from speakerbox.workflows.ivectors import announce_memory
 
     gmm = read_ubm(ubm)
     check_rank(gmm, ivector_dim)

@@ -1,7 +1,9 @@
+from typing import Any
+
 import click
 
 from speakerbox.cli.command import command
-from speakerbox.cli.ivectors._ivectors import announce_memory, extractor_init_options, feature_options, positive
+from speakerbox.cli.ivectors._ivectors import extractor_init_options, feature_options, positive
 from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
 
 
@@ -12,42 +14,12 @@ from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
 @click.argument("ubm", type=InputFile("ubm"))
 @click.argument("features", type=InputTable("features"))
 @click.argument("extractor_out", type=OutputFile("ivector-extractor"))
-def main(
-    ubm: str,
-    features: str,
-    extractor_out: str,
-    ivector_dim: int,
-    seed: int,
-    num_iters: int,
-    posteriors: str | None,
-    skip_bad: bool,
-) -> None:
+def main(ubm: str, features: str, extractor_out: str, **settings: Any) -> None:
     """Train an i-vector extractor in one process, by EM with minimum divergence.
 
     FEATURES are read once, and their statistics are kept in a temporary file beside EXTRACTOR_OUT. If training is
     interrupted, the same command continues from the last finished iteration.
     """
-    from speakerbox.io.models.ivector_models import fingerprint, read_ubm, train_resumably
-    from speakerbox.io.spool import spooled
-    from speakerbox.io.tables.utterance_frames import UtteranceFrames
-    from speakerbox.ivectors import extractor
-    from speakerbox.ivectors.baum_welch import Statistics, collect_statistics
+    from speakerbox.workflows.ivectors import train_extractor
 
-    gmm = read_ubm(ubm)
-    extractor.check_rank(gmm, ivector_dim)
-    announce_memory(extractor.memory_needed(gmm, ivector_dim, training=True))
-    utterances = UtteranceFrames(features, posteriors, skip_bad, gmm)
-    records = ((batch.counts, batch.first) for batch in collect_statistics(gmm, utterances))
-    with spooled(records, Statistics, beside=extractor_out) as batches:
-
-        def start() -> extractor.Extractor:
-            return extractor.random_extractor(gmm, ivector_dim, seed)
-
-        def step(model: extractor.Extractor, iteration: int) -> extractor.Extractor:
-            stats = extractor.accumulate(model, batches)
-            extractor.log_step(model, stats, f"iteration {iteration}: ")
-            return extractor.update(model, stats)
-
-        setup = str((batches.checksum, fingerprint(gmm), ivector_dim, seed))
-        train_resumably(extractor_out, extractor.Extractor, setup, start, step, num_iters)
-    utterances.log_tally()
+    train_extractor(ubm, features, extractor_out, **settings)

@@ -1,7 +1,6 @@
 import click
 
 from speakerbox.cli.command import command
-from speakerbox.cli.ivectors._ivectors import announce_memory
 from speakerbox.cli.parameters import InputFile, OutputFile
 
 
@@ -13,6 +12,7 @@ def main(extractor: str, accumulators: tuple[str, ...], extractor_out: str) -> N
     """Sum the accumulators of extractor-acc-stats, and run the M step with minimum divergence."""
     from speakerbox.io.models.ivector_models import read_extractor, sum_accumulators, write_model
     from speakerbox.ivectors.extractor import ExtractorAccumulator, log_step, memory_needed, update
+    from speakerbox.workflows.ivectors import announce_memory
 
     model = read_extractor(extractor)
     announce_memory(memory_needed(model.ubm, model.rank, training=True))

@@ -1,7 +1,7 @@
 import click
 
 from speakerbox.cli.command import command, flag, job_option
-from speakerbox.cli.ivectors._ivectors import announce_memory, feature_options, subsample_option
+from speakerbox.cli.ivectors._ivectors import feature_options, subsample_option
 from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
 from speakerbox.runtime.jobs import Job
 
@@ -28,6 +28,7 @@ def main(
     from speakerbox.io.models.ivector_models import read_ubm, write_accumulator
     from speakerbox.io.tables.utterance_frames import UtteranceFrames
     from speakerbox.ivectors import gmm
+    from speakerbox.workflows.ivectors import announce_memory
 
     model = read_ubm(ubm)
     announce_memory(gmm.memory_needed(model.size, model.dim, full_covariance or model.full, model.given_posteriors))

@@ -1,7 +1,9 @@
+from typing import Any
+
 import click
 
 from speakerbox.cli.command import command
-from speakerbox.cli.ivectors._ivectors import announce_memory, feature_options, subsample_option, ubm_init_options
+from speakerbox.cli.ivectors._ivectors import feature_options, subsample_option, ubm_init_options, ubm_start
 from speakerbox.cli.parameters import InputTable, OutputFile
 
 
@@ -11,28 +13,17 @@ from speakerbox.cli.parameters import InputTable, OutputFile
 @feature_options
 @click.argument("features", type=InputTable("features"))
 @click.argument("ubm_out", type=OutputFile("ubm"))
-def main(
-    features: str,
-    ubm_out: str,
-    num_gauss: int,
-    num_frames: int,
-    num_iters_init: int,
-    seed: int,
-    subsample: int,
-    posteriors: str | None,
-    skip_bad: bool,
-) -> None:
+def main(features: str, ubm_out: str, subsample: int, **settings: Any) -> None:
     """Start a diagonal UBM on a random sample of frames.
 
     ubm-acc-stats and ubm-update then train it in jobs. ubm-train does all three in one process.
     """
     from speakerbox.io.models.ivector_models import write_model
-    from speakerbox.io.tables.utterance_frames import UtteranceFrames
-    from speakerbox.ivectors import gmm, gmm_init
+    from speakerbox.ivectors.gmm import frame_chunks
+    from speakerbox.ivectors.gmm_init import initial_gmm
+    from speakerbox.workflows.ivectors import frames_for_new_ubm
 
-    utterances = UtteranceFrames(features, posteriors, skip_bad)
-    size, dim = utterances.peek()
-    announce_memory(gmm.memory_needed(size or num_gauss, dim, False, bool(posteriors), num_frames))
-    chunks = gmm.frame_chunks(utterances, subsample)
-    write_model(ubm_out, gmm_init.initial_gmm(chunks, num_gauss, num_frames, num_iters_init, seed))
+    start = ubm_start(settings)
+    utterances = frames_for_new_ubm(features, start, **settings)
+    write_model(ubm_out, initial_gmm(frame_chunks(utterances, subsample), start))
     utterances.log_tally()

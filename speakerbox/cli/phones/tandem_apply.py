@@ -1,7 +1,6 @@
 import click
 
 from speakerbox.cli.command import command, job_option
-from speakerbox.cli.features._features import each_utterance, write_table
 from speakerbox.cli.parameters import InputFile, InputTable, OutputTable
 from speakerbox.runtime.jobs import Job
 
@@ -18,8 +17,9 @@ def main(tandem: str, posteriors: str, feats_out: str, job: Job) -> None:
     """
     from speakerbox.features.tandem import as_probabilities
     from speakerbox.io.tables.posteriors import read_posteriors, read_tandem
+    from speakerbox.workflows.utterances import each_utterance, write_table
 
     pca = read_tandem(tandem)
     write_table(
-        feats_out, each_utterance(lambda _, p: pca.apply(as_probabilities(p)), read_posteriors(posteriors, job))
+        feats_out, each_utterance(lambda _, p: pca.apply(as_probabilities(p)), read_posteriors(posteriors, job), job)
     )

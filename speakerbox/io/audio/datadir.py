@@ -93,22 +93,27 @@ class Clip:
     utterance: Utterance
     recording: _Recording
 
-    def read(self) -> tuple[np.ndarray, int]:
-        """One channel's samples, and their rate."""
+    def read(self, downmix: bool = False) -> tuple[np.ndarray, int]:
+        """One channel's samples, and their rate. With `downmix`, the mean of all channels where none is chosen."""
         _, _, source, start, end, channel = self.utterance
         audio = self.recording.audio()
         length, channels = audio.samples.shape
         seconds = length / audio.rate
         if not length:
             raise InputError(f"{source}: empty")
-        if channel is None and channels > 1:
-            raise InputError(f"{source}: {channels} channels; choose with --channel, or a fifth field in segments")
+        if channel is None and channels > 1 and not downmix:
+            raise InputError(
+                f"{source}: {channels} channels; choose with --channel or a fifth field in segments, or give --downmix"
+            )
         if channel is not None and channel >= channels:
             raise InputError(f"{source}: no channel {channel}; it has {channels}, counted from 0")
         if start >= seconds or (end is not None and end > seconds + MAX_OVERSHOOT):
             raise InputError(f"{source}: the segment runs past the recording's end at {seconds:.2f} s")
         last = length if end is None else int(end * audio.rate + 0.5)
-        return audio.samples[int(start * audio.rate + 0.5) : last, channel or 0], audio.rate
+        samples = audio.samples[int(start * audio.rate + 0.5) : last]
+        if channel is None and channels > 1:
+            return samples @ np.full(channels, 1 / channels, np.float32), audio.rate
+        return samples[:, channel or 0], audio.rate
 
 
 def clips(utterances: Sequence[Utterance]) -> Iterator[Clip]:

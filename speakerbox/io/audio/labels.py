@@ -7,7 +7,7 @@ from itertools import chain, groupby, islice
 
 import numpy as np
 
-from speakerbox.features.vad import Phone, span_vad
+from speakerbox.features.vad import NON_SPEECH, Phone, span_vad
 from speakerbox.io.audio.datadir import Utterance
 from speakerbox.io.audio.htk import list_files, read_htk_labels, read_mlf
 from speakerbox.io.lists.layout import HEAD_LINES, find_layout
@@ -29,8 +29,8 @@ class SpeechLabels:
     A folder, or a file that ends in .ctm or .mlf, needs no prefix. Only the ids in `wanted` are kept, if it is given.
     """
 
-    def __init__(self, spec: str, non_speech: Collection[str], wanted: Collection[str] | None = None) -> None:
-        self.spec = spec
+    def __init__(self, spec: str, non_speech: Collection[str] | None, wanted: Collection[str] | None = None) -> None:
+        self.spec, non_speech = spec, NON_SPEECH if non_speech is None else non_speech
         self._spans: dict[str, dict[str, np.ndarray]] = {}  # by id and channel: rows of start, end, is speech
         seen: set[str] = set()
         for key, channel, phones in _read(spec, wanted):
