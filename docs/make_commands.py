@@ -2,9 +2,9 @@
 
 import click
 
-from speakerbox.cli import speakerbox
+from speakerbox.cli import speakerbox, summary
 
-COMMON = ("--config", "--num-threads", "--quiet", "--help")
+COMMON = ("--config", "--num-threads", "--quiet", "--verbose", "--help")
 INTRODUCTION = """# Commands
 
 `python docs/make_commands.py > docs/commands.md` writes this page from the commands themselves.
@@ -19,9 +19,10 @@ Options are written `--name=value` or `--name value`, in any case and with `_` o
 | Option | Meaning |
 |---|---|
 | `--config=FILE` | Read options, one `--name=value` a line, with `#` for comments. The command line wins. |
-| `--num-threads=N` | Threads, BLAS included. The default is `OMP_NUM_THREADS`, or else every core. |
+| `--num-threads=N` | Threads, BLAS included. The default is `OMP_NUM_THREADS`, or else every core that it may use. |
 | `--quiet` | Log warnings and errors only. |
-| `--print-args`, `--verbose=N` | Accepted for Kaldi's scripts, and without effect. |
+| `--verbose=N` | From 1, also log the command line, each file read and written, and the time and memory taken. |
+| `--print-args` | Log the command line, as Kaldi's programs do. |
 | `--help` | Explain the command, with an example. |
 """
 
@@ -34,7 +35,7 @@ def option_row(option):
     if isinstance(option.type, click.Choice):
         value = "|".join(map(str, option.type.choices))
     else:
-        value = option.metavar or ("N" if "integer" in option.type.name else "X")
+        value = option.metavar or {"integer": "N", "float": "X"}.get(kind := option.type.name.split()[0], kind.upper())
     default = option.to_info_dict()["default"]
     plain = isinstance(default, str | int | float) and default != ""
     shown = f" [default: {str(default).lower() if isinstance(default, bool) else default}]" if plain else ""
@@ -45,7 +46,7 @@ def option_row(option):
 def section(name, command):
     context = click.Context(command, info_name=name)
     usage = " ".join(command.collect_usage_pieces(context))
-    lines = [f"## {name}", "", f"`speakerbox {name} {usage}`", "", command.help.strip().replace("\b\n", ""), ""]
+    lines = [f"### {name}", "", f"`speakerbox {name} {usage}`", "", command.help.strip().replace("\b\n", ""), ""]
     lines = [line.strip() for text in lines for line in text.split("\n")]
     options = [p for p in command.params if isinstance(p, click.Option) and p.opts[0] not in COMMON and not p.hidden]
     if options:
@@ -54,11 +55,12 @@ def section(name, command):
 
 
 def reference():
-    context = click.Context(speakerbox)
-    commands = {name: speakerbox.get_command(context, name) for name in speakerbox.list_commands(context)}
-    index = [f"| [`{name}`](#{name}) | {cell(command.get_short_help_str(200))} |" for name, command in commands.items()]
-    sections = [section(name, command) for name, command in commands.items()]
-    return "\n\n".join([INTRODUCTION.strip(), "\n".join(["| Command | Job |", "|---|---|", *index]), *sections])
+    index, pages = [], []
+    for title, commands in speakerbox.sections().items():
+        rows = [f"| [`{name}`](#{name}) | {cell(summary(command))} |" for name, command in commands.items()]
+        index.append("\n".join([f"| {title} | |", "|---|---|", *rows]))
+        pages += [f"## {title}", *(section(name, command) for name, command in commands.items())]
+    return "\n\n".join([INTRODUCTION.strip(), *index, *pages])
 
 
 if __name__ == "__main__":

@@ -3,17 +3,21 @@
 import logging
 import math
 import re
+import resource
+import shlex
 import sys
+import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 import click
 
-from speakerbox.cli.outputs import check_outputs, with_inputs
+from speakerbox.cli.parameters import LISTS, Input
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
-from speakerbox.runtime.threads import set_num_threads
+from speakerbox.runtime.threads import num_threads, set_num_threads
+
+log = logging.getLogger(__name__)
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -28,18 +32,25 @@ class Flag(click.Option):
 
 
 class Command(click.Command):
-    """Adds --config, --num-threads and --quiet, checks the outputs first, and turns expected failures into one line."""
+    """Adds the common options, checks the outputs first, and turns expected failures into one line."""
+
+    comment = re.compile("#.*")  # in an options file
 
     def __init__(self, *args: Any, example: str, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.example = example
+        contents = {param.type.content for param in self.params if isinstance(param.type, Input)}
+        if "vectors" in contents and "--skip-bad" not in self.options():
+            self.params.append(_skip_bad_option())
+        if contents & LISTS:
+            help = "Name the columns of a list that has no header, with - for one to ignore. Repeatable."
+            self.params.append(click.Option(["--columns"], metavar="[FILE=]NAME,...", multiple=True, help=help))
         self.params += [
             click.Option(["--config"], metavar="FILE", multiple=True, help="Read options, one --name=value a line."),
             click.Option(["--num-threads"], type=click.IntRange(1), help="Threads, BLAS included.  [default: all]"),
             Flag(["--quiet"], type=bool, default=False, metavar="[true|false]", help="Log warnings and errors only."),
-            # Kaldi's scripts pass these two to any program. They change nothing here.
-            Flag(["--print-args"], type=bool, hidden=True, expose_value=False),
-            click.Option(["--verbose"], type=int, hidden=True, expose_value=False),
+            click.Option(["--verbose"], type=int, metavar="N", help="From 1, also log files, time and memory."),
+            Flag(["--print-args"], type=bool, default=False, hidden=True),  # Kaldi's scripts pass it to any program
         ]
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -48,6 +59,7 @@ class Command(click.Command):
                 formatter.write(f"  {line.strip()}\n")
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["args"] = list(args)
         args = self.spell_out(args)
         given = [arg.partition("=") for arg in args[: _end_of_options(args)]]
         ctx.meta["typed"] = {name for name, _, _ in given}
@@ -82,7 +94,7 @@ class Command(click.Command):
     def read_config(self, name: str) -> list[str]:
         try:
             with open(name, encoding="utf-8-sig") as file:
-                lines = [line.partition("#")[0].strip() for line in file]
+                lines = [self.comment.sub("", line).strip() for line in file]
         except (OSError, UnicodeDecodeError) as error:
             raise click.ClickException(f"{name}: cannot read it as UTF-8 options: {error}") from None
         args, options = [], self.options()
@@ -104,20 +116,27 @@ class Command(click.Command):
         return args
 
     def invoke(self, ctx: click.Context) -> Any:
-        del ctx.params["config"]
-        threads, quiet = ctx.params.pop("num_threads"), ctx.params.pop("quiet")
+        from speakerbox.cli.outputs import guarding_files, with_inputs
+        from speakerbox.io.lists.given_columns import naming_columns
+
+        configs, threads, quiet, verbose, print_args = map(
+            ctx.params.pop, ("config", "num_threads", "quiet", "verbose", "print_args")
+        )
+        columns = ctx.params.pop("columns", ())
         for param in self.params:
             value = ctx.params.get(str(param.name))
             if isinstance(value, float) and not math.isfinite(value):  # NaN passes every range check
                 raise click.BadParameter("expected a finite number", ctx, param)
-        if threads:
-            set_num_threads(threads)
-        _log_to_stderr(str(self.name), quiet)
-        from speakerbox.io.streams import together
-
+        set_num_threads(threads or num_threads())  # BLAS by itself would ignore a scheduler's allocation
+        _log_to_stderr(str(self.name), -1 if quiet else verbose or 0)
+        log.log(logging.INFO if print_args else logging.DEBUG, "%s", shlex.join([str(self.name), *ctx.meta["args"]]))
+        start = time.monotonic()
         try:
-            with together() if check_outputs(ctx) > 1 else nullcontext():
-                return super().invoke(ctx)
+            with guarding_files(ctx, configs, hold=bool(columns)), naming_columns(columns):
+                result = super().invoke(ctx)
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+            log.debug("took %.2f s and %.2f GB on %d threads", time.monotonic() - start, peak / 1e9, num_threads())
+            return result
         except BrokenPipeError:
             raise  # click ends quietly, as `command | head` expects
         except OSError as error:
@@ -130,11 +149,24 @@ class Command(click.Command):
         ctx.exit(1)
 
 
+def _skip_bad_option() -> Flag:
+    """Its value is for `cli.vectors`, so that no command need pass it on."""
+    return Flag(
+        ["--skip-bad"],
+        type=bool,
+        default=False,
+        metavar="[true|false]",
+        expose_value=False,
+        callback=lambda ctx, param, value: ctx.meta.update(skip_bad=value),
+        help="Name and leave out vectors of zeros, NaN or infinity instead of failing.",
+    )
+
+
 def _end_of_options(args: list[str]) -> int:
     return args.index("--") if "--" in args else len(args)
 
 
-def _log_to_stderr(name: str, quiet: bool) -> None:
+def _log_to_stderr(name: str, verbosity: int) -> None:
     def mark(record: logging.LogRecord) -> bool:
         record.mark = "warning: " if record.levelno >= logging.WARNING else ""
         return True
@@ -144,7 +176,7 @@ def _log_to_stderr(name: str, quiet: bool) -> None:
     handler.setFormatter(logging.Formatter(f"{name}: %(mark)s%(message)s"))
     logger = logging.getLogger("speakerbox")
     logger.handlers = [handler]
-    logger.setLevel(logging.WARNING if quiet else logging.INFO)
+    logger.setLevel(logging.WARNING if verbosity < 0 else logging.DEBUG if verbosity else logging.INFO)
 
 
 def command(example: str, **settings: Any) -> Callable[[Callable[..., Any]], click.Command]:

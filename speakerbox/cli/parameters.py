@@ -17,6 +17,9 @@ from pathlib import Path
 
 import click
 
+LISTS = {"trials", "key", "scores", "utt2spk", "spk2utt", "utt2reco", "utt2dur", "segments", "data folder"}
+"""A command that reads one of these gets --columns, as one that reads "vectors" gets --skip-bad."""
+
 
 class Input(click.ParamType):
     """Something that the command reads."""
@@ -50,7 +53,7 @@ class DataFolder(Input):
     name = "data"
 
     def __init__(self) -> None:
-        super().__init__("audio")
+        super().__init__("data folder")
 
 
 class OutputFile(Output):

@@ -1,25 +1,22 @@
-"""Vectors for the commands that compute with them."""
+"""Vectors for the commands that compute with them. Each that has an `InputTable("vectors")` also gets --skip-bad."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from speakerbox.runtime.errors import InputError
+import click
 
 if TYPE_CHECKING:
-    from speakerbox.io.tables.access import Vectors
-
-_LONGEST = 1e12  # some commands sum the squares of raw vectors in single precision
+    from speakerbox.workflows.vectors import UsableVectors
 
 
-def load_vectors(rspecifier: str) -> Vectors:
-    """Vectors to compute with."""
-    from speakerbox.io.tables.access import read_vectors
-    from speakerbox.vectors.transform import check_scale
+def skip_bad() -> bool:
+    """The running command's --skip-bad."""
+    ctx = click.get_current_context()
+    return bool(ctx.meta.get("skip_bad") or ctx.params.get("skip_bad"))
 
-    vectors = read_vectors(rspecifier)
-    try:
-        check_scale(vectors.data, _LONGEST)
-    except InputError as error:
-        raise InputError(f"{rspecifier}: {error}") from None
-    return vectors
+
+def load_vectors(rspecifier: str) -> UsableVectors:
+    from speakerbox.workflows import vectors
+
+    return vectors.load_vectors(rspecifier, skip_bad())

@@ -15,6 +15,7 @@ from typing import IO, Any, TypeVar
 import h5py
 import numpy as np
 
+from speakerbox.io.atomic import replacing
 from speakerbox.io.streams import (
     NO_ROOM,
     Name,
@@ -23,7 +24,6 @@ from speakerbox.io.streams import (
     open_output,
     open_seekable,
     plain_file,
-    replacing,
 )
 from speakerbox.runtime.errors import InputError
 
@@ -116,6 +116,15 @@ def reading(path: Name, kind: str, source: IO[bytes] | None = None) -> Iterator[
             if not _raised_by_h5py(error) or _write_errno(error):
                 raise
             raise InputError(f"{name}: a damaged {kind} file: {error}") from None
+
+
+def kind_of(path: Name) -> str | None:
+    """The kind of one of our files, or None for any other file."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return str(file.attrs["kind"])
+    except (OSError, KeyError):
+        return None
 
 
 def _check_kind(file: h5py.File, kind: str, name: str) -> None:

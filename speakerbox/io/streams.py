@@ -3,6 +3,7 @@
 import errno
 import gzip
 import io
+import logging
 import os
 import re
 import shutil
@@ -12,13 +13,17 @@ import subprocess
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from speakerbox.io.atomic import check_replaceable, note_input, replacing, reporting, temporary_beside
+from speakerbox.io.atomic import together as together
+from speakerbox.runtime import signals
 from speakerbox.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
 
 Name = str | os.PathLike[str]
 
@@ -26,8 +31,6 @@ _DESCRIPTOR = re.compile(r"/dev/fd/(\d+)|/proc/self/fd/(\d+)")
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 SPECIFIER = re.compile(r"^(\w+,)*(ark|scp|h5|npy|npz)(,\w+)*:")
 _SIGPIPE_STATUSES = (128 + signal.SIGPIPE, -signal.SIGPIPE)
-# Within `together`: the steps that publish its files, and their temporary names.
-_HELD: ContextVar[tuple[list[Callable[[], None]], list[Path]] | None] = ContextVar("held", default=None)
 
 
 def describe(name: Name) -> str:
@@ -63,6 +66,7 @@ def open_input(name: Name) -> Iterator[BinaryIO]:
     A command's failure is raised on leaving the block, so trust the data only after that.
     """
     name = os.fspath(name)
+    log.debug("reading %s", describe(name))
     if name in ("", "-"):
         yield sys.stdin.buffer
     elif is_command(name):
@@ -128,7 +132,8 @@ def check_writable(name: str) -> None:
     """Raise now what `open_output` would raise after the work is done."""
     _refuse_input_pipe(name)
     if is_replaceable(name):
-        _temporary_beside(name).unlink()
+        with temporary_beside(name):
+            check_replaceable(name)
     elif os.path.isdir(name):
         raise InputError(f"cannot write {name}: {os.strerror(errno.EISDIR)}")
 
@@ -136,67 +141,6 @@ def check_writable(name: str) -> None:
 def _refuse_input_pipe(name: str) -> None:
     if is_command(name):
         raise InputError(f"cannot write to '{name}': an output pipe is written '| command'")
-
-
-def _temporary_beside(path: Name) -> Path:
-    target = Path(os.path.realpath(path))  # write through a symbolic link, and keep the link
-    temporary = target.with_name(f".{target.name[:50]}.{os.urandom(6).hex()}.tmp")
-    with _reporting(f"cannot write {path}"):
-        temporary.touch(exist_ok=False)
-    return temporary
-
-
-@contextmanager
-def replacing(path: Name) -> Iterator[Path]:
-    """Yield an empty temporary file that takes the place of `path` if the block succeeds."""
-    target, temporary = os.path.realpath(path), _temporary_beside(path)
-
-    def rename() -> None:
-        with _reporting(f"cannot write {path}"):
-            if os.path.exists(target):
-                shutil.copymode(target, temporary)
-            temporary.replace(target)
-
-    try:
-        yield temporary
-        publish(rename)
-    finally:
-        if held := _HELD.get():
-            held[1].append(temporary)
-        else:
-            temporary.unlink(missing_ok=True)
-
-
-def publish(step: Callable[[], None]) -> None:
-    """Take a step that changes which files exist: now, or at the end of `together`."""
-    if held := _HELD.get():
-        held[0].append(step)
-    else:
-        step()
-
-
-@contextmanager
-def together() -> Iterator[None]:
-    """No file that is written within the block appears unless the whole block succeeds."""
-    steps: list[Callable[[], None]] = []
-    temporaries: list[Path] = []
-    token = _HELD.set((steps, temporaries))
-    try:
-        yield
-        for step in steps:
-            step()
-    finally:
-        _HELD.reset(token)
-        for temporary in temporaries:
-            temporary.unlink(missing_ok=True)
-
-
-@contextmanager
-def _reporting(action: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{action}: {error.strerror}") from error
 
 
 @contextmanager
@@ -215,8 +159,9 @@ def _read_file(name: str) -> Iterator[BinaryIO]:
     if SPECIFIER.match(name) and not os.path.exists(path):
         raise InputError(f"cannot read {name}: expected the name of a file here, without a prefix")
     with ExitStack() as stack:
-        with _reporting(f"cannot read {path}"):
+        with reporting(f"cannot read {path}"):
             stream: BinaryIO = stack.enter_context(open(path, "rb"))
+        note_input(path)
         try:
             if path.endswith(".gz"):
                 stream = cast(BinaryIO, stack.enter_context(gzip.open(stream)))
@@ -238,7 +183,7 @@ def _descriptor(name: str) -> int | None:
 @contextmanager
 def _write_file(name: str) -> Iterator[BinaryIO]:
     with ExitStack() as stack:
-        with _reporting(f"cannot write {name}"):
+        with reporting(f"cannot write {name}"):
             target: Name | int = name
             if (descriptor := _descriptor(name)) is not None:
                 target = os.dup(descriptor)  # opening it by name would undo the shell's >>
@@ -267,6 +212,7 @@ def _check_status(command: str, status: int) -> None:
 def _read_command(command: str) -> Iterator[BinaryIO]:
     with subprocess.Popen(_shell(command), stdout=subprocess.PIPE) as process:
         stream = cast(BinaryIO, process.stdout)
+        signals.cleanups.add(process.terminate)
         try:
             yield stream
             while stream.read(1 << 16):  # let it finish, or its status would mean nothing
@@ -280,6 +226,7 @@ def _read_command(command: str) -> Iterator[BinaryIO]:
             raise
         finally:
             process.terminate()
+            signals.cleanups.discard(process.terminate)
 
 
 @contextmanager

@@ -38,10 +38,12 @@ def _open_table(spec: Specifier) -> Iterator[Table]:
         yield table
 
 
-def read_vectors(rspecifier: Name) -> Vectors:
-    """Load a table of finite vectors of one dimension, in its own order. A matrix of one row counts as a vector."""
+def read_vectors(rspecifier: Name, *, finite: bool = True) -> Vectors:
+    """Load a table of vectors of one dimension, in its own order. With `finite`, NaN and infinity are refused."""
     spec = parse_rspecifier(rspecifier)
     vectors = _stack(_runs(spec), spec)
+    if finite:
+        _check_rows(*vectors, spec)
     if not vectors.ids:
         raise InputError(f"{spec}: holds no vectors")
     return vectors
@@ -78,7 +80,6 @@ def _stack(runs: Iterable[Run], spec: Specifier) -> Vectors:
             if stop > len(data):
                 data.resize((stop + stop // 8, data.shape[1]), refcheck=False)  # realloc moves pages, not bytes
             data[start:stop] = rows
-        _check_rows(run.ids, data[start:stop], spec)
         ids += run.ids
     return Vectors(ids, data[: len(ids)])
 

@@ -10,9 +10,10 @@ from typing import BinaryIO
 
 import numpy as np
 
+from speakerbox.io import atomic
 from speakerbox.io.scanner import Malformed, Scanner
 from speakerbox.io.specifiers import Specifier
-from speakerbox.io.streams import is_replaceable, open_input, open_output, open_seekable, publish
+from speakerbox.io.streams import is_replaceable, open_input, open_output, open_seekable
 from speakerbox.io.tables import records
 from speakerbox.io.tables.table import Put, Run, Table
 from speakerbox.runtime.errors import InputError
@@ -193,10 +194,10 @@ def writer(spec: Specifier, compress: bool) -> Iterator[Put]:
 def output_pair(name: str, index_name: str | None) -> Iterator[tuple[BinaryIO, BinaryIO | None]]:
     """Open a data file and its index so that no kill can leave an old index beside new data."""
     with ExitStack() as stack:
+        if index_name:
+            stack.enter_context(atomic.together())
         index = stack.enter_context(open_output(index_name)) if index_name else None
         data = stack.enter_context(open_output(name))
         yield data, index
         if index and index_name and is_replaceable(index_name):
-            data.flush()
-            index.flush()
-            publish(lambda: Path(index_name).resolve().unlink(missing_ok=True))
+            atomic.remove(Path(index_name).resolve())
