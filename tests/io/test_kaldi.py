@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from speakerbox.io.lists.text import write_rows
-from speakerbox.io.models.plda import read_plda
+from speakerbox.io.models.plda import read_plda, write_transform
 from speakerbox.io.tables.access import read_matrices, read_vectors, table_writer, write_vectors
 from speakerbox.runtime.errors import InputError
+from speakerbox.vectors.transform import estimate_whitening
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -102,6 +104,67 @@ def test_kaldis_model_gives_kaldis_scores(run, sh, corpus, binary):
         ivector-plda-scoring --num-utts=ark:num_utts.ark plda ark:means.ark ark:x.ark speaker_trials theirs""")
     run("plda-score", "--num-utts=ark:num_utts.ark", "plda", "means.ark", "x.ark", "speaker_trials", "ours")
     assert_scores_agree()
+
+
+def test_negative_psi_of_rounding_size_is_zero():
+    Path("plda").write_text(MODEL.replace("0.5", "-3e-16"))
+    assert_array_equal(read_plda("plda").psi, [4, 0])
+
+
+@pytest.mark.parametrize("binary", ["true", "false"])
+def test_a_recipes_folder_takes_raw_vectors(run, sh, corpus, binary):
+    sh(f"""
+        mkdir k; ivector-mean --binary={binary} ark:x.ark k/mean.vec
+        ivector-compute-lda --binary={binary} --dim=8 ark:x.ark ark:utt2spk k/transform.mat
+        ivector-subtract-global-mean k/mean.vec ark:x.ark ark:- | transform-vec k/transform.mat ark:- ark:- |
+            ivector-normalize-length ark:- ark:y.ark
+        ivector-compute-plda ark:spk2utt ark:y.ark k/plda""")
+    for option in ("--normalize-length=true", "--normalize-length=false", "--simple-length-normalization=true"):
+        sh(f"ivector-plda-scoring {option} k/plda ark:y.ark ark:y.ark trials theirs")
+        for model in (["k"], ["--mean-vec=k/mean.vec", "--transform-mat=k/transform.mat", "k/plda"]):
+            run("plda-score", option, *model, "x.ark", "x.ark", "trials", "ours")
+            assert_scores_agree()
+
+
+@pytest.mark.parametrize("length_norm", [True, False])
+def test_an_exported_folder_gives_the_models_scores(run, corpus, length_norm):
+    x = read_vectors("x.ark").data
+    write_transform("t.h5", replace(estimate_whitening(x, (1, 9)), length_norm=length_norm))
+    run("plda-train", "--transform=t.h5", "x.ark", "utt2spk", "plda.h5")
+    run("plda-export", "plda.h5", "k")
+    run("plda-export", "k", "again")
+    for model in ("plda.h5", "k", "again"):
+        log = run(
+            "plda-score", "--enroll-map=spk2utt", model, "x.ark", "x.ark", "speaker_trials", f"{model}.txt"
+        ).stderr
+        assert "warning" not in log
+        assert_scores_agree(f"{model}.txt", "plda.h5.txt")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("mean.vec", None, r"cannot read k/mean\.vec"),
+        ("mean.vec", "[ 1 ]", r"mean\.vec has 1 dimensions, but k/transform\.mat takes 3"),
+        ("mean.vec", "[ 1 nan 3 ]", "finite values"),
+        ("transform.mat", "[\n 1 0 0 ]", "gives 1 dimensions, but the PLDA model takes 2"),
+        ("transform.mat", "[\n 1 0 0\n 0", "truncated"),
+        ("transform.mat", "[\n 1 0 0 1\n 1 0 0 2 ]", "offset"),
+        ("normalization.json", '{"normalize-length": 0}', "expected true or false"),
+    ],
+)
+def test_bad_folders(name, content, message):
+    os.mkdir("k")
+    for file, text in {
+        "plda": MODEL,
+        "mean.vec": "[ 1 2 3 ]",
+        "transform.mat": "[\n 1 0 0\n 0 1 1 ]",
+        name: content,
+    }.items():
+        if text:
+            Path("k", file).write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_plda("k")
 
 
 def test_a_published_model_gives_kaldis_scores(run, sh, shared):

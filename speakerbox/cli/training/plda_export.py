@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 def main(binary: bool, model: str, folder: Path) -> None:
     """Write a PLDA model as Kaldi's mean.vec, transform.mat and plda.
 
-    The log gives the Kaldi commands that reproduce plda-score's scores with them.
+    The log gives the Kaldi commands that reproduce plda-score's scores with them. plda-score also takes the folder.
     """
     from speakerbox.io.models.kaldi_plda import export_kaldi_plda
     from speakerbox.io.models.plda import read_plda
