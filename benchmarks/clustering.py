@@ -1,6 +1,6 @@
 """Time clustering beside naffprop, scikit-learn and scipy, as whole processes on simulated vectors.
 
-    python benchmarks/clustering.py [--work DIR] [challenge] [rounds] [small] [linkage] [tenfold] [million]
+    python benchmarks/clustering.py [--work DIR] [challenge] [rounds] [small] [linkage] [blobs] [tenfold] [million]
 
 The last two take minutes and up to 8 GB, and run only when named. The peers read the same whitened vectors as .npy.
 """
@@ -44,6 +44,14 @@ import sys, numpy as np, scipy.cluster.hierarchy as hierarchy, scipy.spatial.dis
 x = np.load("white.npy")
 tree = hierarchy.linkage(distance.squareform(1 - x @ x.T, checks=False), "average")
 np.save("peer.npy", hierarchy.fcluster(tree, int(sys.argv[1]), "maxclust"))
+"""
+# Replaces the last vectors with nearly equal ones, as silence or hold music gives.
+BLOB = """
+import sys, numpy as np, speakerbox
+ids, x = speakerbox.read_vectors("dev.ark")
+size, rng = int(sys.argv[1]), np.random.default_rng(0)
+x[-size:] = x.mean(0) + x.std(0) * (rng.normal(size=x.shape[1]) + 0.01 * rng.normal(size=(size, x.shape[1])))
+speakerbox.write_vectors("blob.ark", ids, rng.permutation(x))
 """
 AGREEMENT = """
 import numpy as np
@@ -106,6 +114,18 @@ def linkage(work):
         compare(title, command, prepare(work, size, dim), "scipy", SCIPY, speakers(size), peer_repeats=1)
 
 
+def blobs(work):
+    for size, blob in (12_500, 10_000), (30_000, 9_000):
+        folder = prepare(work, size, 192)
+        python(BLOB, folder, blob)
+        for command in "ap-cluster {} utt2spk", "plda-self-train --preset=paper {} plda.h5":
+            ours, usual = (
+                measure(f"speakerbox {command.format(name)}", cwd=folder) for name in ("blob.ark", "dev.ark")
+            )
+            title = f"{command.partition(' {')[0]}, {size - blob:,} and a blob of {blob:,}"
+            report(title, ours, f"itself on {size:,} ordinary vectors, {usual.gigabytes:.2f} GB", usual)
+
+
 def large(work, size, dim):
     report(f"ap-cluster, {size:,} x {dim}", measure("ap-cluster white.ark utt2spk", cwd=prepare(work, size, dim)))
 
@@ -115,13 +135,14 @@ JOBS = {
     "rounds": rounds,
     "small": small,
     "linkage": linkage,
+    "blobs": blobs,
     "tenfold": lambda work: large(work, 365_720, 600),
     "million": lambda work: large(work, 1_000_000, 192),
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("jobs", nargs="*", default=list(JOBS)[:4], metavar="JOB")
+    parser.add_argument("jobs", nargs="*", default=list(JOBS)[:5], metavar="JOB")
     parser.add_argument("--work", type=Path, help="keep the simulated vectors here")
     arguments = parser.parse_args()
     if unknown := set(arguments.jobs) - set(JOBS):

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +13,7 @@ from speakerbox.clustering.graph import NeighbourGraph, describe_clusters, neigh
 from speakerbox.clustering.messages import Messages
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.progress import progress
-from speakerbox.runtime.threads import num_threads, one_blas_thread
+from speakerbox.runtime.threads import one_blas_thread
 from speakerbox.vectors.similarity import AnySimilarity
 
 log = logging.getLogger(__name__)
@@ -130,27 +129,26 @@ def _run(graph: NeighbourGraph, blobs: np.ndarray, preference: float, options: A
         messages = Messages(s, graph.neighbours, preferences, options.damping, options.max_memory * 1e9)
         chosen = fittest = np.zeros(size, np.bool_)
         held, best, best_at = 0, -np.inf, 0
-        with ThreadPoolExecutor(max(num_threads() - 1, 1)) as pool:
-            for t in progress(range(options.max_iter), "affinity propagation"):
-                evidence = messages.step(pool if num_threads() > 1 else None)
-                held = held + 1 if np.array_equal(chosen, evidence > 0) else 1
-                chosen = evidence > 0
-                counts.append(int(np.count_nonzero(chosen)))
-                if not counts[-1]:
-                    fitness.append(np.nan)
-                    continue
-                if held == 1:
-                    assignment.update(chosen)
-                fitness.append(net_similarity() if held == 1 else fitness[-1])
-                if fitness[-1] > best:
-                    fittest, best, best_at = chosen, fitness[-1], t
-                if min(held, t) >= options.convergence_iter:
-                    break
-                if options.fitness_patience and t - best_at >= options.fitness_patience:
-                    chosen, stopped_by = fittest, "fitness"
-                    break
-            else:
-                stopped_by = "max-iter"
+        for t in progress(range(options.max_iter), "affinity propagation"):
+            evidence = messages.step()
+            held = held + 1 if np.array_equal(chosen, evidence > 0) else 1
+            chosen = evidence > 0
+            counts.append(int(np.count_nonzero(chosen)))
+            if not counts[-1]:
+                fitness.append(np.nan)
+                continue
+            if held == 1:
+                assignment.update(chosen)
+            fitness.append(net_similarity() if held == 1 else fitness[-1])
+            if fitness[-1] > best:
+                fittest, best, best_at = chosen, fitness[-1], t
+            if min(held, t) >= options.convergence_iter:
+                break
+            if options.fitness_patience and t - best_at >= options.fitness_patience:
+                chosen, stopped_by = fittest, "fitness"
+                break
+        else:
+            stopped_by = "max-iter"
         if not chosen.any():
             chosen = np.arange(size) == evidence.argmax()
     assignment.update(chosen)

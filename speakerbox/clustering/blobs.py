@@ -5,7 +5,7 @@ most pairs also sets the median preference, and leaves every other vector alone.
 as one point, as it does identical vectors.
 
 A member's list of neighbours is flat: its similarities fall by a tiny share of their height above the preference. The
-row would store about 2 / share pairs. On real speech the share is above 0.1, also for speakers with hundreds of vectors.
+row would store about 2 / share pairs. On real speech the share is above 0.1, even with hundreds of vectors a speaker.
 """
 
 import logging

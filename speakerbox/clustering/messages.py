@@ -16,7 +16,6 @@ Each row holds its stored pairs, then its nearest idle pairs in descending s. As
 once s falls to the second-best a + s. A row that reaches the end of its list is lengthened before it is updated.
 """
 
-from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ import numpy as np
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.intrinsics import prefetch
 from speakerbox.runtime.jit import kernel
-from speakerbox.runtime.threads import spans
+from speakerbox.runtime.threads import for_each_span, spans
 from speakerbox.vectors.neighbours import Neighbours, find_neighbours_of
 from speakerbox.vectors.similarity import AnySimilarity
 
@@ -61,25 +60,20 @@ class Messages:
         self.shares = np.array_split(np.arange(size), 8 if size > 50_000 else 4 if size > 10_000 else 1)
         self.positive = np.zeros((len(self.shares), size))
 
-    def step(self, pool: Executor | None = None) -> np.ndarray:
-        """One iteration, with the help of `pool`'s threads. Returns a(k, k) + r(k, k), positive for exemplars."""
+    def step(self) -> np.ndarray:
+        """One iteration. Returns a(k, k) + r(k, k), positive for exemplars."""
         a_max = self.a_idle.max()
 
-        def update(which: np.ndarray, positive: np.ndarray, first_try: bool = True) -> int:
+        def update(which: np.ndarray, positive: np.ndarray, first_try: bool = True) -> None:
             state = self.rows, self.pairs, self.messages, self.a_idle, self.column, self.short
-            return _update_rows(*state, which, positive, a_max, self.damping, self.iterations, first_try)
+            _update_rows(*state, which, positive, a_max, self.damping, self.iterations, first_try)
 
-        # An iteration is too short to wait for a thread to wake: this one works too, and takes back what is not begun.
-        tasks = list(zip(self.shares, self.positive, strict=True))
-        offered = [pool.submit(update, *task) for task in tasks[1:]] if pool else []
-        short = sum(update(*task) for task in tasks[: len(tasks) - len(offered)])
-        for future, task in zip(offered[::-1], tasks[::-1], strict=False):
-            short += update(*task) if future.cancel() else future.result()
-        while short:
-            which = np.flatnonzero(self.short)
+        count = len(self.shares)
+        for_each_span(lambda share: update(self.shares[share.start], self.positive[share.start]), count, 1, least=2)
+        while len(which := np.flatnonzero(self.short)):
             self._lengthen(which[self.short[which] == LIST_ENDED])
             self._widen(which[self.short[which] == ROOM_FULL])
-            short = update(which, self.positive[0], False)
+            update(which, self.positive[0], False)
         self.iterations += 1
         return _update_columns(self.rows, self.positive, self.a_idle, self.column, self.damping)
 
@@ -126,13 +120,12 @@ def _update_rows(
     damping: float,
     t: int,
     first_try: bool,
-) -> int:
-    """Finish the last iteration's a, then update r, adding what is positive to `positive`. Counts the short rows."""
+) -> None:
+    """Finish the last iteration's a, then update r, adding what is positive to `positive`. Flags the short rows."""
     at: Any
     p: Any
     step, one = 1 - damping, np.uint64(1)  # unsigned indices skip the test for negative ones
     c_old, c_new = 1 - damping**t, 1 - damping ** (t + 1)
-    shorts = 0
     for w, i in enumerate(which):
         ahead = rows[which[min(w + 6, len(which) - 1)]]  # the hardware does not foresee the jumps between rows
         for line in range(6):  # cache lines hold 8 pairs or 4 messages
@@ -169,7 +162,6 @@ def _update_rows(
         full = np.int64(stored - start) + (stored <= at < end) > row.room
         short[i] = LIST_ENDED if ended else ROOM_FULL if full else 0
         if short[i]:
-            shorts += 1
             continue
 
         if stored <= at < end:  # move the best up to the stored pairs, keeping the others sorted
@@ -187,7 +179,6 @@ def _update_rows(
             positive[np.uint32(pairs[p].k)] += max(r, 0.0)
         row.r = damping * row.r + step * (row.preference - (second if at == end else best))
         row.m, row.stored = m, stored - start
-    return shorts
 
 
 @kernel
