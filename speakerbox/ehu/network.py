@@ -54,9 +54,9 @@ class NetworkScorer:
     def shape(self) -> tuple[int, int]:
         return len(self.networks.offsets), len(self.x)
 
-    def matrix(self, rows: slice = ALL, columns: slice = ALL) -> np.ndarray:
-        n, w, x = self.networks, self.networks.hidden_weights[rows], self.x[columns].astype(np.float64)
-        hidden = (w.reshape(-1, w.shape[2]) @ x.T).reshape(*w.shape[:2], len(x))
+    def matrix(self, rows: slice = ALL, columns: slice = ALL, dtype: type = np.float64) -> np.ndarray:
+        n, w, x = self.networks, self.networks.hidden_weights[rows], self.x[columns]
+        hidden = (w.reshape(-1, w.shape[2]) @ x.astype(dtype).T).reshape(*w.shape[:2], len(x))
         hidden += n.hidden_offsets[rows, :, None]
         return (n.weights[rows, None] @ np.tanh(hidden, out=hidden))[:, 0] + n.offsets[rows, None]
 

@@ -1,4 +1,4 @@
-"""Compiled forms of the per-trial loops in `scoring` and `plda_scoring`, for long lists."""
+"""Compiled forms of the per-trial loops of the scorers and the tile cache, for long lists."""
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def add_weighted_squares(
 
 @kernel
 def visit(rows: np.ndarray, columns: np.ndarray, bits: int, owed: np.ndarray) -> np.ndarray:
-    """As `scoring._visit`."""
+    """As `tiles._visit`."""
     seen, due, count = np.zeros(owed.shape, np.bool_), np.empty(len(rows), np.int64), 0
     for k in range(len(rows)):
         i, j = _U(rows[k] >> bits), _U(columns[k] >> bits)
@@ -67,7 +67,7 @@ def visit(rows: np.ndarray, columns: np.ndarray, bits: int, owed: np.ndarray) ->
 def gather(
     rows: np.ndarray, columns: np.ndarray, bits: int, slots: np.ndarray, tiles: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `scoring._gather`."""
+    """As `tiles._gather`."""
     scores, left, count = np.empty(len(rows), np.float32), np.empty(len(rows), np.int64), 0
     mask = (1 << bits) - 1
     for k in range(len(rows)):

@@ -9,18 +9,21 @@ so Eq. 9 is L(n1 + n2, s1 + s2) - L(n1, s1) - L(n2, s2), with no block matrix.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Literal, get_args
 
 import numpy as np
 
 from speakerbox.plda.model import Plda, pair_factors
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.threads import spans
+from speakerbox.scoring.normalisation import COHORT_TOP, normalised
 from speakerbox.scoring.scorers import (
     ALL,
     FactorScorer,
     Groups,
     Scorer,
+    check_groups,
     check_pairs,
     check_sides,
     group_means,
@@ -43,18 +46,50 @@ def plda_scorer(
     mode: Mode = "joint",
     enroll_counts: np.ndarray | None = None,
     kaldi_norm: KaldiNorm = "model",
+    cohort: np.ndarray | None = None,
+    cohort_top: int = COHORT_TOP,
 ) -> Scorer:
     """Score raw `enroll` vectors against raw `test` vectors, singly or in groups of rows.
 
     "joint" is the generalised hypothesis test, "vector-mean" scores each group's mean as one vector, and "score-mean"
     averages the scores of all pairs. `enroll_counts` says of how many vectors each enrolment is already the mean, as
-    Kaldi's --num-utts does. `kaldi_norm` applies to models read from Kaldi's files only.
+    Kaldi's num_utts.ark does. `kaldi_norm` applies to models read from Kaldi's files only. With a `cohort` of
+    unlabelled vectors, the scores are normalised by each side's `cohort_top` highest against it.
     """
-    if mode not in ("joint", "vector-mean", "score-mean"):
-        raise InputError(f"expected the mode joint, vector-mean or score-mean, got {mode}")
-    if enroll_counts is not None and (mode != "joint" or enroll_groups is not None):
-        raise InputError("--num-utts describes vectors that are already means: it excludes --enroll-map and --mode")
+    if not isinstance(model, Plda):
+        raise InputError(f"expected a Plda, as read_plda gives, got a {type(model).__name__}")
+    for name, value, choices in ("mode", mode, get_args(Mode)), ("kaldi_norm", kaldi_norm, get_args(KaldiNorm)):
+        if not isinstance(value, str) or value not in choices:
+            raise InputError(f"expected a {name} of {', '.join(choices)}, got {value!r}")
     check_sides(enroll, test)
+    check_groups(enroll, enroll_groups)
+    check_groups(test, test_groups)
+    plain = counted = partial(_scorer, model, mode, kaldi_norm, None)
+    if enroll_counts is not None:
+        if mode != "joint" or enroll_groups is not None:
+            raise InputError("counts describe vectors that are already means, so they exclude groups and other modes")
+        counts = np.asarray(enroll_counts)
+        if (
+            counts.shape != (len(enroll),)
+            or counts.dtype.kind not in "fiu"
+            or not ((counts >= 1) & (counts < np.inf)).all()
+        ):
+            raise InputError(f"expected a count of at least 1 for each of the {len(enroll)} enrolment vectors")
+        counted = partial(_scorer, model, mode, kaldi_norm, counts)
+    scorer = counted(enroll, test, enroll_groups, test_groups)
+    return normalised(scorer, (counted, enroll, enroll_groups), (plain, test, test_groups), cohort, cohort_top)
+
+
+def _scorer(
+    model: Plda,
+    mode: Mode,
+    kaldi_norm: KaldiNorm,
+    enroll_counts: np.ndarray | None,
+    enroll: np.ndarray,
+    test: np.ndarray,
+    enroll_groups: Groups,
+    test_groups: Groups = None,
+) -> Scorer:
     psi = model.speaker_psi.astype(np.float64)
 
     def side(raw: np.ndarray, groups: Groups, counts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -134,20 +169,30 @@ class JointScorer:
     def shape(self) -> tuple[int, int]:
         return len(self.s1), len(self.s2)
 
-    def matrix(self, rows: slice = ALL, columns: slice = ALL) -> np.ndarray:
-        s1, n1, s2, n2 = self.s1[rows].astype(np.float64), self.n1[rows], self.s2[columns], self.n2[columns]
-        scores = -self.l1[rows, None] - self.l2[columns]
-        for count in np.unique(n2):
-            same = ALL if (n2 == count).all() else n2 == count
-            t = s2[same].astype(np.float64)
-            weights, constants, which = _terms(self.psi, n1 + count)
-            weighted = weights[which] * s1
-            by_row = np.vecdot(weighted, s1) + constants[which]
-            scores[:, same] += 2 * weighted @ t.T + by_row[:, None] + (weights @ np.square(t).T)[which]
+    def matrix(self, rows: slice = ALL, columns: slice = ALL, dtype: type = np.float64) -> np.ndarray:
+        s1: np.ndarray = np.asarray(self.s1[rows], dtype)
+        s2: np.ndarray = np.asarray(self.s2[columns], dtype)
+        n2, l2 = self.n2[columns], self.l2[columns]
+
+        def against(same: slice | np.ndarray, count: int) -> np.ndarray:
+            """The columns of the tests that have this count."""
+            weights, constants, which = _terms(self.psi, self.n1[rows] + count)
+            weights = weights.astype(dtype)
+            twice = (2 * weights)[which] * s1
+            block = twice @ s2[same].T
+            block += (np.vecdot(twice, s1) / 2 + constants[which] - self.l1[rows]).astype(dtype)[:, None]
+            block += (weights @ np.square(s2[same]).T - l2[same]).astype(dtype)[which]
+            return block
+
+        if len(counts := np.unique(n2)) == 1:
+            return against(ALL, counts[0])
+        scores: np.ndarray = np.empty((len(s1), len(s2)), dtype)
+        for count in counts:
+            scores[:, n2 == count] = against(n2 == count, count)
         return scores
 
     def pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        rows, columns = check_pairs(rows, columns)
+        rows, columns = check_pairs(rows, columns, self.shape)
         weights, constants, which = _terms(self.psi, self.n1[rows] + self.n2[columns])
         scores = constants[which] - self.l1[rows] - self.l2[columns]
         if worth_compiling(2 * len(rows) * len(self.psi)):

@@ -117,6 +117,16 @@ def test_a_bad_dense_matrix_is_refused(run, matrix, message):
     assert message in run("ap-cluster", "--similarity=s.npy", "x.ark", "out", ok=False).stderr
 
 
+def test_distances_in_place_of_similarities_get_a_warning(run):
+    x = speakers(200)[0]
+    save(x)
+    distances = np.linalg.norm(x[:, None] - x, axis=2)
+    affinities = np.exp(-distances) * (1 - np.eye(200))
+    for matrix, warned in (distances, True), (distances + 1, True), (-distances, False), (affinities, False):
+        np.save("s.npy", matrix)
+        assert ("looks like distances" in run("ap-cluster", "--similarity=s.npy", "x.ark", "out").stderr) == warned
+
+
 def test_ahc_cluster_says_what_it_needs(run):
     save(np.eye(3))
     np.save("s.npy", np.eye(3))

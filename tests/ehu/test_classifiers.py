@@ -8,6 +8,7 @@ from speakerbox.corpora.simulate import Population, simulate
 from speakerbox.ehu.logistic import LEAST_REGULARISATION, train_logistic
 from speakerbox.ehu.network import NetworkOptions, gradients, train_networks
 from speakerbox.io.tables.access import read_vectors, write_vectors
+from speakerbox.runtime.errors import InputError
 from speakerbox.vectors.transform import estimate_whitening
 
 # The peer is run to the limit of double precision, and says so.
@@ -42,6 +43,12 @@ def test_logistic_scores_are_scikit_learn_s(raw, regularisation, whiten):
     for tolerance, error in ((1e-4, 0.01), (1e-9, 2e-4)):
         scores = train_logistic(targets, impostors, regularisation, tolerance).scorer(tests).matrix()
         np.testing.assert_allclose(scores, expected, atol=error * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("regularisation", [1e-4, -1, np.nan])
+def test_a_regularisation_under_the_floor_is_refused(regularisation):
+    with pytest.raises(InputError, match=r"0, for none, or at least 0\.001"):
+        train_logistic([np.ones((1, 2))], np.eye(2), regularisation)
 
 
 @given(

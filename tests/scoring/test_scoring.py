@@ -16,9 +16,12 @@ from speakerbox.plda.model import Plda
 from speakerbox.runtime.errors import InputError
 from speakerbox.scoring import plda as plda_scoring
 from speakerbox.scoring import scorers as scoring
+from speakerbox.scoring import tiles
+from speakerbox.scoring.cosine import cosine_scorer
 from speakerbox.scoring.normalisation import cohort_statistics
 from speakerbox.scoring.plda import plda_scorer
-from speakerbox.scoring.scorers import FactorScorer, TileCache, cosine_scorer
+from speakerbox.scoring.scorers import FactorScorer
+from speakerbox.scoring.tiles import TileCache
 from speakerbox.vectors.transform import Transform, estimate_whitening
 
 DIM = 6
@@ -38,7 +41,7 @@ EQUAL, VARIED = [[0, 1, 2], [3, 4, 5]], [[0], [5, 1], [2, 3, 4, 7, 11], [6, 8]]
 
 @pytest.fixture(params=[False, True], ids=["numpy", "compiled"])
 def route(request, monkeypatch):
-    for module in (scoring, plda_scoring):
+    for module in (scoring, plda_scoring, tiles):
         monkeypatch.setattr(module, "worth_compiling", lambda _: request.param)
 
 
@@ -100,10 +103,10 @@ def test_scorers_leave_their_input_alone():
 
 
 @pytest.mark.parametrize("order", ["by row", "by column", "shuffled", "sparse"])
-@pytest.mark.parametrize("tiles", [1, 5, 1000])
-def test_the_tile_cache_gives_the_same_scores_in_any_order_and_memory(route, monkeypatch, order, tiles):
+@pytest.mark.parametrize("kept", [1, 5, 1000])
+def test_the_tile_cache_gives_the_same_scores_in_any_order_and_memory(route, monkeypatch, order, kept):
     monkeypatch.setattr(TileCache, "TILE_BITS", 4)
-    monkeypatch.setattr(TileCache, "MEMORY", tiles * 4 * 16 * 16)
+    monkeypatch.setattr(TileCache, "MEMORY", kept * 4 * 16 * 16)
     rng = np.random.default_rng(1)
     u, v = rng.standard_normal((70, 5), np.float32), rng.standard_normal((50, 5), np.float32)
     scorer = FactorScorer(u, v, rng.standard_normal(70), rng.standard_normal(50))
@@ -158,6 +161,48 @@ def test_unknown_ids_are_counted_and_named_and_skipped_only_on_request(run, file
     assert [line[:5] for line in (files / "out").read_text().splitlines()] == ["u0 u1", "u2 u3"]
 
 
+def test_ids_in_another_style_are_shown_beside_a_known_one(run, files):
+    write_rows("list", [("dir/u0.wav", "dir/u1.wav")])
+    message = run("cosine-score", "x.ark", "x.ark", "list", "-", ok=False).stderr
+    assert "(dir/u1.wav); known ids look like u0" in message
+    assert "--skip-missing" not in message
+
+
+def test_many_lists_give_what_each_gives_alone_or_nothing(run, files):
+    write_rows("few", [("u3", "u1"), ("u0", "u5")])
+    write_rows("bad", [("u3", "eve")])
+    both = ["--trials=few", "--scores=a", "--trials", "trials", "--scores", "b"]
+    run("plda-score", *both, "plda.h5", "x.ark", "x.ark", "few", "c")
+    for trials, output in ("few", "a"), ("trials", "b"), ("few", "c"):
+        assert (files / output).read_text() == run("plda-score", "plda.h5", "x.ark", "x.ark", trials, "-").stdout
+    run("cosine-score", "--trials=few", "--scores=d", "--trials=bad", "--scores=e", "x.ark", "x.ark", ok=False)
+    assert not (files / "d").exists()
+    for args, message in (
+        (["--trials=few", "--trials=trials", "--scores=f"], "each --trials needs a --scores"),
+        (["--trials=few", "--scores=f", "trials"], "expected TRIALS and SCORES-OUT"),
+        ([], "expected TRIALS and SCORES-OUT"),
+        (["--trials=few", "--scores=f", "trials", "few"], "also an input"),
+    ):
+        assert message in run("cosine-score", "x.ark", "x.ark", *args, ok=False).stderr
+
+
+@pytest.mark.parametrize("value", [0, np.nan])
+def test_failed_extractions_are_refused_by_name_or_skipped_with_their_trials(run, files, value):
+    np.savez("bad.npz", **dict(zip(IDS, np.where(np.isin(IDS, ["u0", "u5"])[:, None], value, X), strict=True)))
+    sides = ["plda.h5", "bad.npz", "bad.npz"]
+    assert "u0, u5" in run("plda-score", *sides, "trials", "-", ok=False).stderr
+    result = run("plda-score", "--skip-bad", *sides, "trials", "-")
+    whole = run("plda-score", "plda.h5", "x.ark", "x.ark", "trials", "-").stdout.splitlines()
+    assert result.stdout.splitlines() == [line for line in whole if "u0" not in line and "u5" not in line]
+    assert "44 of 144 trials name a skipped vector" in result.stderr
+    # The first speaker has no vector left, and the second has one.
+    found = values(run("plda-score", "--skip-bad", "--enroll-map=spk2utt", *sides, "speaker-trials", "-").stdout)
+    expected = literal("joint", [[1], *VARIED[2:]], [group for group in SINGLE if group[0] not in (0, 5)])
+    np.testing.assert_allclose(found, expected.ravel(), atol=1e-4)
+    write_rows("list", [("u1", "u2"), ("u1", "eve")])
+    assert "unknown ids" in run("plda-score", "--skip-bad", *sides, "list", "-", ok=False).stderr
+
+
 def test_an_id_of_the_other_side_is_unknown(run, files):
     result = run("cosine-score", "--enroll-map=spk2utt", "x.ark", "x.ark", "trials", "-", ok=False)
     assert "12 enrolment ids (u0," in result.stderr
@@ -180,18 +225,20 @@ def test_as_norm_equals_its_definition(run, files, top):
     e, t = (np.sort(plda_scorer(MODEL, X, COHORT, groups).matrix())[:, -top:] for groups in (VARIED, None))
     expected = (raw - e.mean(axis=1)[:, None]) / e.std(axis=1)[:, None] + (raw - t.mean(axis=1)) / t.std(axis=1)
     np.testing.assert_allclose(found, expected.ravel() / 2, rtol=1e-4, atol=1e-4)
+    scorer = plda_scorer(MODEL, X, X, VARIED, cohort=COHORT, cohort_top=top)
+    np.testing.assert_allclose(scorer.matrix(), expected / 2, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("top", [5, 1000])
 def test_as_norm_leaves_a_vector_out_of_its_own_cohort(top):
-    statistics = partial(cohort_statistics, cosine_scorer, X, groups=[[0, 1]], top=top)
+    statistics = partial(cohort_statistics, cosine_scorer, X, [[0, 1]], top=top)
     clean, tainted = statistics(COHORT), statistics(np.vstack([X[:2], COHORT]))
     np.testing.assert_allclose([tainted.mean, tainted.deviation], [clean.mean, clean.deviation], rtol=1e-6)
 
 
 def test_as_norm_refuses_constant_cohort_scores():
     with pytest.raises(InputError, match="all equal for 12 of 12"):
-        cohort_statistics(cosine_scorer, X, np.ones((9, DIM)))
+        cosine_scorer(X, X, cohort=np.ones((9, DIM)))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Options and steps that the clustering commands share."""
+"""Options that the clustering commands share."""
 
 from __future__ import annotations
 
@@ -8,15 +8,10 @@ import click
 
 from speakerbox.cli.command import options
 from speakerbox.cli.parameters import InputFile
-from speakerbox.cli.vectors import load_vectors
-from speakerbox.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from speakerbox.clustering.affinity import ApOptions
-    from speakerbox.clustering.graph import NeighbourGraph
-    from speakerbox.vectors.similarity import AnySimilarity
 
-NEIGHBOURS_KIND = "neighbours"
 COUNT = click.IntRange(1)
 
 # None stands for "not given", so that a preset can supply the value. The defaults shown are those of ApOptions.
@@ -67,40 +62,6 @@ def ap_options(**values: Any) -> ApOptions:
     """The options that `affinity_options` collected."""
     from speakerbox.clustering.affinity import ApOptions
 
+    if sum(values.get(name) is not None for name in ("preference", "quantile", "num_speakers")) > 1:
+        raise click.UsageError("give only one of --preference, --preference-quantile and --num-speakers")
     return ApOptions(**{name: value for name, value in values.items() if value is not None})
-
-
-def load_similarity(vectors: str, transform: str | None, similarity: str | None) -> tuple[list[str], AnySimilarity]:
-    """What `similarity_options` name."""
-    from speakerbox.io.models.similarity import read_dense_similarity, read_similarity_of
-    from speakerbox.vectors.similarity import cosine_similarity
-
-    if similarity and transform:
-        raise click.UsageError("give --transform or --similarity: a similarity already holds its transform's effect")
-    ids, x = load_vectors(vectors)
-    if similarity:
-        del x
-        if similarity.lower().endswith(".npy"):
-            return ids, read_dense_similarity(similarity, len(ids))
-        return ids, read_similarity_of(similarity, ids)
-    if transform:
-        from speakerbox.io.models.plda import read_transform
-
-        model = read_transform(transform)
-        try:
-            x = model.apply(x)
-        except InputError as error:
-            raise InputError(f"{transform}: {error}") from None
-    return ids, cosine_similarity(x)
-
-
-def load_graph(s: AnySimilarity, neighbours: tuple[str, ...]) -> NeighbourGraph:
-    """Merge the files that `neighbours_option` names, or without any, search."""
-    from speakerbox.clustering.graph import neighbour_graph
-    from speakerbox.vectors.neighbours import NeighbourPart
-
-    if not neighbours:
-        return neighbour_graph(s)
-    from speakerbox.io import hdf5
-
-    return neighbour_graph(s, (hdf5.load(path, NEIGHBOURS_KIND, NeighbourPart) for path in neighbours))

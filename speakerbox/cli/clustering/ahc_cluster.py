@@ -5,6 +5,7 @@ import click
 from speakerbox.cli.clustering import _clustering
 from speakerbox.cli.command import command
 from speakerbox.cli.parameters import InputTable, OutputFile
+from speakerbox.cli.vectors import skip_bad
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +43,10 @@ def main(
     """
     from speakerbox.clustering.agglomerative import average_linkage
     from speakerbox.io.models.similarity import write_clusters, write_report
+    from speakerbox.workflows.clustering import load_graph, load_similarity
 
-    ids, s = _clustering.load_similarity(vectors, transform, similarity)
-    graph = _clustering.load_graph(s, neighbours) if neighbours else s
+    ids, s = load_similarity(vectors, transform, similarity, skip_bad())
+    graph = load_graph(s, neighbours) if neighbours else s
     result = average_linkage(graph, threshold=threshold, num_speakers=num_speakers)
     if report:
         write_report(report, result.report())

@@ -6,6 +6,7 @@ import click
 from speakerbox.cli.clustering import _clustering
 from speakerbox.cli.command import command
 from speakerbox.cli.parameters import InputTable, OutputFile
+from speakerbox.cli.vectors import skip_bad
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +41,11 @@ def main(
     """
     from speakerbox.clustering.affinity import affinity_propagation
     from speakerbox.io.models.similarity import write_clusters, write_report
+    from speakerbox.workflows.clustering import load_graph, load_similarity
 
     options = _clustering.ap_options(**rest)
-    ids, s = _clustering.load_similarity(vectors, transform, similarity)
-    result = affinity_propagation(_clustering.load_graph(s, neighbours), options)
+    ids, s = load_similarity(vectors, transform, similarity, skip_bad())
+    result = affinity_propagation(load_graph(s, neighbours), options)
     if report:
         write_report(report, result.report())
     write_clusters(utt2spk_out, ids, result.labels)

@@ -4,8 +4,9 @@ from typing import Any
 import click
 
 from speakerbox.cli.command import command
-from speakerbox.cli.ehu._within import class_options, read_search_space, search_option
+from speakerbox.cli.ehu._ehu import class_options, search_option
 from speakerbox.cli.parameters import InputTable, OutputFile
+from speakerbox.cli.vectors import load_vectors
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +25,9 @@ def main(vectors: str, output: str, transform: str | None, **settings: Any) -> N
     """
     from speakerbox.clustering.kmeans import kmeans
     from speakerbox.io.lists.text import write_rows
+    from speakerbox.workflows.clustering import transformed
 
-    raw, search = read_search_space(vectors, transform)
-    labels = kmeans(search, **settings)
-    write_rows(output, zip(raw.ids, map("class{:05d}".format, labels.tolist()), strict=True))
+    ids, x = load_vectors(vectors)
+    labels = kmeans(transformed(x, transform), **settings)
+    write_rows(output, zip(ids, map("class{:05d}".format, labels.tolist()), strict=True))
     log.info("%d vectors in %d classes", len(labels), labels.max() + 1)

@@ -3,6 +3,7 @@ import click
 from speakerbox.cli.clustering import _clustering
 from speakerbox.cli.command import command, job_option
 from speakerbox.cli.parameters import InputTable, OutputFile
+from speakerbox.cli.vectors import skip_bad
 from speakerbox.runtime.jobs import Job
 
 
@@ -23,9 +24,6 @@ def main(vectors: str, neighbours_out: str, job: Job, transform: str | None, sim
     The search is most of the work on a large set. Give every job's output to ap-cluster or ahc-cluster, with the same
     vectors and similarity. The clusters do not depend on the number of jobs.
     """
-    from speakerbox.clustering.graph import distinct_points
-    from speakerbox.io import hdf5
-    from speakerbox.vectors.neighbours import find_part
+    from speakerbox.workflows.clustering import load_similarity, write_neighbour_part
 
-    points = distinct_points(_clustering.load_similarity(vectors, transform, similarity)[1])
-    hdf5.save(neighbours_out, _clustering.NEIGHBOURS_KIND, find_part(points.similarity, job))
+    write_neighbour_part(neighbours_out, load_similarity(vectors, transform, similarity, skip_bad())[1], job)

@@ -1,7 +1,8 @@
 import click
 
 from speakerbox.cli.command import command
-from speakerbox.cli.ehu._within import read_training, transform_parameters
+from speakerbox.cli.ehu._ehu import transform_parameters
+from speakerbox.cli.vectors import skip_bad
 
 
 @command(
@@ -20,5 +21,6 @@ def main(vectors: str, output: str, utt2spk: str | None, within: str | None, dim
     """
     from speakerbox.ehu.within import estimate_lda
     from speakerbox.io.models.plda import write_transform
+    from speakerbox.workflows.ehu import read_with_within
 
-    write_transform(output, estimate_lda(*read_training(vectors, utt2spk, within), dim, smoothing))
+    write_transform(output, estimate_lda(*read_with_within(vectors, utt2spk, within, skip_bad()), dim, smoothing))

@@ -4,7 +4,8 @@ from typing import Any
 import click
 
 from speakerbox.cli.command import command
-from speakerbox.cli.ehu._classifiers import train_classifiers, training_parameters
+from speakerbox.cli.ehu._ehu import training_parameters
+from speakerbox.cli.vectors import skip_bad
 
 
 @command(example="speakerbox network-train --transform=w300.h5 --enroll-map=spk2utt dev.ark enroll.ark models.h5")
@@ -20,6 +21,7 @@ def main(hidden: int, steps: int, learning_rate: float, weight_decay: float, see
     Score with classifier-score.
     """
     from speakerbox.ehu.network import NetworkOptions, train_networks
+    from speakerbox.workflows.ehu import train_classifiers
 
     settings = NetworkOptions(hidden, steps, learning_rate, weight_decay, seed)
-    train_classifiers(partial(train_networks, options=settings), **rest)
+    train_classifiers(partial(train_networks, options=settings), **rest, skip_bad=skip_bad())

@@ -3,8 +3,9 @@ from typing import Any
 import click
 
 from speakerbox.cli.command import command
-from speakerbox.cli.ehu._within import class_options, read_search_space, search_option, write_within
+from speakerbox.cli.ehu._ehu import class_options, search_option
 from speakerbox.cli.parameters import InputTable, OutputFile
+from speakerbox.cli.vectors import load_vectors
 
 
 @command(example="speakerbox within-from-gmm --classes=2000 --transform=whiten.h5 dev.ark within.h5")
@@ -20,6 +21,8 @@ def main(vectors: str, output: str, transform: str | None, **settings: Any) -> N
     is for lda-train or wccn-train.
     """
     from speakerbox.ehu.within import within_from_gmm
+    from speakerbox.workflows.clustering import transformed
+    from speakerbox.workflows.ehu import write_within
 
-    raw, search = read_search_space(vectors, transform)
-    write_within(output, within_from_gmm(raw.data, search, **settings))
+    x = load_vectors(vectors).data
+    write_within(output, within_from_gmm(x, transformed(x, transform), **settings))

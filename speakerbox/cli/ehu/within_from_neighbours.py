@@ -1,8 +1,9 @@
 import click
 
 from speakerbox.cli.command import command
-from speakerbox.cli.ehu._within import read_search_space, search_option, write_within
+from speakerbox.cli.ehu._ehu import search_option
 from speakerbox.cli.parameters import InputTable, OutputFile
+from speakerbox.cli.vectors import load_vectors
 
 
 @command(example="speakerbox within-from-neighbours --neighbours=2 --transform=w300.h5 dev.ark within.h5")
@@ -18,7 +19,9 @@ def main(vectors: str, output: str, transform: str | None, neighbours: int, sear
     search trains a model for each vector, and takes at most 50,000.
     """
     from speakerbox.ehu.within import cosine_neighbours, logistic_neighbours, within_from_neighbours
+    from speakerbox.workflows.clustering import transformed
+    from speakerbox.workflows.ehu import write_within
 
-    raw, space = read_search_space(vectors, transform)
+    x = load_vectors(vectors).data
     find = cosine_neighbours if search == "cosine" else logistic_neighbours
-    write_within(output, within_from_neighbours(raw.data, find(space, neighbours)))
+    write_within(output, within_from_neighbours(x, find(transformed(x, transform), neighbours)))

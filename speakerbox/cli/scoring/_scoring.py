@@ -1,32 +1,23 @@
-"""What the commands that score a trial list share."""
+"""Options that the scoring commands share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from speakerbox.cli.command import flag, job_option, needs, options
+from speakerbox.cli.command import flag, job_option, needs, options, unused
 from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
-from speakerbox.cli.vectors import load_vectors
-from speakerbox.runtime.errors import InputError, some
-from speakerbox.runtime.jobs import Job
+from speakerbox.cli.vectors import skip_bad
 
 if TYPE_CHECKING:
-    import numpy as np
-
-    from speakerbox.scoring.scorers import Groups, Scorer
+    from speakerbox.scoring.scorers import Scorer
+    from speakerbox.workflows.scoring import Inputs
 
 enroll_map_option = click.option(
     "--enroll-map", type=InputFile("spk2utt"), metavar="SPK2UTT", help="Enrol each speaker with these vectors."
 )
-list_options = options(
-    flag("--skip-missing", False, "Leave out trials with an unknown id, with a warning, instead of failing."),
-    job_option,
-)
-scoring_options = options(
+input_options = options(
     enroll_map_option,
     click.option("--test-map", type=InputFile("spk2utt"), metavar="SPK2UTT", help="Group the test vectors likewise."),
     click.option(
@@ -36,73 +27,69 @@ scoring_options = options(
         help="Normalise the scores (AS-norm) against these unlabelled vectors.",
     ),
     click.option("--cohort-top", type=click.IntRange(2), default=300, help="Highest cohort scores that AS-norm uses."),
-    list_options,
 )
-scoring_arguments = options(
-    click.argument("enroll", type=InputTable("vectors"), metavar="ENROLL-VECTORS"),
+plda_options = options(
+    click.option(
+        "--mode",
+        type=click.Choice(["joint", "vector-mean", "score-mean"]),
+        default="joint",
+        help="For several vectors on a side: the exact likelihood ratio, the score of their mean, or their mean score.",
+    ),
+    input_options,
+    click.option("--num-utts", type=InputTable("counts"), help="Of how many vectors each enrolment is the mean."),
+    click.option("--mean-vec", type=InputFile("mean"), help="Kaldi models: subtract this, and take raw vectors."),
+    click.option("--transform-mat", type=InputFile("matrix"), help="Kaldi models: then multiply by this."),
+    flag("--normalize-length", None, "Kaldi models: scale to the length that the model expects.  [default: true]"),
+    flag("--simple-length-normalization", None, "Kaldi models: scale to length sqrt(D) instead.  [default: false]"),
+    click.argument("model", type=InputFile("plda")),
+)
+enroll_argument = click.argument("enroll", type=InputTable("vectors"), metavar="ENROLL-VECTORS")
+list_parameters = options(
+    click.option("--trials", "lists", type=InputFile("trials"), multiple=True, help="A trial list. Repeatable."),
+    click.option("--scores", type=OutputFile("scores"), multiple=True, help="The output for each --trials, in order."),
+    flag("--skip-missing", False, "Leave out trials with an unknown id, with a warning, instead of failing."),
+    job_option,
     click.argument("test", type=InputTable("vectors"), metavar="TEST-VECTORS"),
-    click.argument("trials", type=InputFile("trials")),
-    click.argument("output", type=OutputFile("scores"), metavar="SCORES-OUT"),
+    click.argument("trials", type=InputFile("trials"), required=False, metavar="[TRIALS"),
+    click.argument("output", type=OutputFile("scores"), required=False, metavar="SCORES-OUT]"),
 )
 
 
-@dataclass(frozen=True)
-class Side:
-    """The enrolments or the tests: the ids that trials use, the vectors, and the rows that make up each id."""
-
-    ids: list[str]
-    data: np.ndarray
-    groups: Groups = None
-
-
-def read_sides(enroll: str, test: str, enroll_map: str | None, test_map: str | None = None) -> tuple[Side, Side]:
-    """Read both sides' vectors, once if they are the same, and group them."""
-    from speakerbox.io.lists.text import read_lists
-
-    tables = {spec: load_vectors(spec) for spec in dict.fromkeys((enroll, test))}
-
-    def side(spec: str, spk2utt: str | None) -> Side:
-        vectors = tables[spec]
-        if spk2utt is None:
-            return Side(vectors.ids, vectors.data)
-        lists, rows = read_lists(spk2utt), {name: row for row, name in enumerate(vectors.ids)}
-        if not lists:
-            raise InputError(f"{spk2utt}: no speakers")
-        if unknown := sorted({name for names in lists.values() for name in names} - rows.keys()):
-            raise InputError(f"{spk2utt}: {len(unknown)} of its utterances are not in {spec}: {some(unknown)}")
-        return Side(list(lists), vectors.data, [[rows[name] for name in names] for names in lists.values()])
-
-    return side(enroll, enroll_map), side(test, test_map)
+def take_lists(values: dict[str, Any]) -> dict[str, Any]:
+    """Remove the values of `list_parameters`, and return them as the last arguments of `score_lists`."""
+    lists, scores, trials, output = map(values.pop, ("lists", "scores", "trials", "output"))
+    if len(lists) != len(scores):
+        raise click.UsageError(f"each --trials needs a --scores; got {len(lists)} and {len(scores)}")
+    if output is None and (trials is not None or not lists):
+        raise click.UsageError("expected TRIALS and SCORES-OUT after the vectors, or --trials and --scores")
+    pairs = [*zip(lists, scores, strict=True)] + [(trials, output)] * (output is not None)
+    return {"lists": pairs, "job": values.pop("job"), "skip_missing": values.pop("skip_missing")}
 
 
-def score_list(
-    make_scorer: Callable[..., Scorer],
-    enroll: Side,
-    test: Side,
-    *,
-    make_test_scorer: Callable[..., Scorer] | None = None,
-    cohort: str | None,
-    cohort_top: int,
-    trials: str,
-    output: str,
-    job: Job,
-    skip_missing: bool,
-) -> None:
-    """Score the list with `make_scorer(enroll, test, enroll_groups, test_groups)`, normalised if there is a cohort.
-
-    `make_test_scorer` scores tests against the cohort, where `make_scorer` holds something of the enrolments.
-    """
-    from speakerbox.io.lists.scores import score_trials
-    from speakerbox.scoring.scorers import TileCache
+def inputs_from(**values: Any) -> Inputs:
+    """What the vector arguments and `input_options` name."""
+    from speakerbox.workflows.scoring import read_inputs
 
     needs("cohort-top", "cohort")
-    scorer = make_scorer(enroll.data, test.data, enroll.groups, test.groups)
-    if cohort is not None:
-        from speakerbox.scoring.normalisation import NormalisedScorer, cohort_statistics
+    return read_inputs(**values, skip_bad=skip_bad())
 
-        others = load_vectors(cohort).data
-        first = second = cohort_statistics(make_scorer, enroll.data, others, enroll.groups, cohort_top)
-        if make_test_scorer or test.data is not enroll.data or test.groups is not enroll.groups:
-            second = cohort_statistics(make_test_scorer or make_scorer, test.data, others, test.groups, cohort_top)
-        scorer = NormalisedScorer(scorer, first, second)
-    score_trials(TileCache(scorer), enroll.ids, test.ids, trials, output, job=job, skip_missing=skip_missing)
+
+def plda_from(
+    normalize_length: bool | None, simple_length_normalization: bool | None, **values: Any
+) -> tuple[Scorer, Inputs]:
+    """What the vector arguments and `plda_options` name."""
+    from speakerbox.workflows.scoring import load_plda_scorer
+
+    settings = {name: values.pop(name) for name in ("model", "mode", "num_utts", "mean_vec", "transform_mat")}
+    if settings["num_utts"] and (values["enroll_map"] or settings["mode"] != "joint"):
+        raise click.UsageError(
+            "--num-utts describes vectors that are already means: it excludes --enroll-map and --mode"
+        )
+    if normalize_length is False:
+        if simple_length_normalization:
+            unused("with --normalize-length=false", "simple-length-normalization")
+        settings["kaldi_norm"] = "none"
+    elif (normalize_length, simple_length_normalization) != (None, None):
+        settings["kaldi_norm"] = "simple" if simple_length_normalization else "model"
+    inputs = inputs_from(**values)
+    return load_plda_scorer(inputs, **settings), inputs
