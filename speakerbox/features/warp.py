@@ -1,9 +1,9 @@
 """Feature warping (Pelecanos and Sridharan, 2001): each value becomes the normal quantile of its rank in a window."""
 
 from functools import lru_cache
-from statistics import NormalDist
 
 import numpy as np
+from scipy.special import ndtri
 
 from speakerbox.runtime.jit import kernel
 
@@ -22,8 +22,7 @@ def warp(x: np.ndarray, window: int = 301) -> np.ndarray:
 @lru_cache(maxsize=512)
 def _quantiles(width: int) -> np.ndarray:
     """Indexed by the number of smaller values plus the number of other values that are no larger."""
-    inverse = NormalDist().inv_cdf
-    return np.array([inverse(i / (2 * width)) for i in range(1, 2 * width)], np.float32)
+    return ndtri(np.arange(1, 2 * width) / (2 * width)).astype(np.float32)
 
 
 @kernel

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from speakerbox.runtime.threads import thread_map
-
 T = TypeVar("T")
 
 
@@ -20,15 +18,3 @@ def grouped(items: Iterable[T], weight: Callable[[T], float], enough: float) -> 
             group, total = [], 0.0
     if group:
         yield group
-
-
-def even_slices(size: int, most: int) -> list[slice]:
-    """The fewest slices of about equal length, at most `most`, that cover range(size)."""
-    count = -(-size // most)
-    return [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
-
-
-def in_parallel(function: Callable[[slice], object], size: int, most: int) -> None:
-    """Call `function` on each of the `even_slices`, on all threads."""
-    for _ in thread_map(function, even_slices(size, most)):
-        pass

@@ -43,20 +43,20 @@ def collect_statistics(ubm: Gmm, utterances: Iterable[tuple[str, Frames]]) -> It
 
 def _statistics(ubm: Gmm, utterances: list[tuple[str, Frames]]) -> Statistics:
     frames = join_frames([utterance for _, utterance in utterances])
-    ends = np.cumsum([len(utterance.features) for _, utterance in utterances]).tolist()
-    sums = np.zeros((len(utterances), ubm.size, 1 + ubm.dim), np.float32)
-    u = 0
-    for start in range(0, ends[-1], ubm.block_size):
-        gamma, scale, powers, _ = ubm.align(frames.cut(slice(start, start + ubm.block_size)))
-        x = powers[:, : 1 + ubm.dim] * scale[:, None]
-        done = 0
-        while done < len(x):  # a block may hold several utterances, and an utterance span several blocks
-            stop = min(ends[u] - start, len(x))
-            sums[u] += gamma[:, done:stop] @ x[done:stop]
-            u, done = u + (start + stop == ends[u]), stop
-    counts = sums[:, :, 0].copy()
-    first = counts[:, :, None] * -ubm.centred_means
-    first += sums[:, :, 1:]
+    counts = np.zeros((len(utterances), ubm.size), np.float32)
+    first = np.empty((len(utterances), ubm.size, ubm.dim), np.float32)
+    block, alignment, start = 0, ubm.align(frames.cut(slice(ubm.block_size))), 0
+    for u, (_, utterance) in enumerate(utterances):
+        sums, end = None, start + len(utterance.features)
+        while start < end:  # a block may hold several utterances, and an utterance span several blocks
+            if start == block + ubm.block_size:
+                block, alignment = start, ubm.align(frames.cut(slice(start, start + ubm.block_size)))
+            stop = min(end, block + ubm.block_size)
+            part = alignment.sums(slice(start - block, stop - block), 1 + ubm.dim)
+            sums, start = part if sums is None else sums + part, stop
+        counts[u] = sums[:, 0]
+        first[u] = sums[:, 1:]
+    first -= np.einsum("uc,cd->ucd", counts, ubm.centred_means)
     if ubm.full:
         first = (first.swapaxes(0, 1) @ ubm.whiteners).swapaxes(0, 1)
     else:

@@ -12,17 +12,15 @@ Symmetric R x R matrices are packed, which halves the largest arrays and the pro
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from speakerbox.ivectors import baum_welch
-from speakerbox.ivectors.batching import even_slices, in_parallel
 from speakerbox.ivectors.baum_welch import BATCH_UTTERANCES, Statistics
 from speakerbox.ivectors.gmm import Gmm
-from speakerbox.ivectors.linalg import add_product, inverse_cholesky, pack, unpack
+from speakerbox.ivectors.linalg import add_product, invert, pack, solve, unpack
 from speakerbox.runtime.errors import InputError
-from speakerbox.runtime.threads import num_threads, thread_map
+from speakerbox.runtime.threads import for_each_span, num_threads, spans, thread_map
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +88,7 @@ def memory_needed(ubm: Gmm, rank: int, training: bool) -> int:
 
 def _stack_size(rank: int) -> int:
     """R x R matrices for a thread to take at once: enough to hide the interpreter, few enough to stay in cache."""
-    return min(64, max(4, 2**20 // rank**2))
+    return min(128, max(4, 2**21 // rank**2))
 
 
 def _gram(extractor: Extractor) -> np.ndarray:
@@ -101,47 +99,29 @@ def _gram(extractor: Extractor) -> np.ndarray:
     def fill(part: slice) -> None:
         gram[part] = pack(T[part].mT @ T[part])
 
-    in_parallel(fill, len(T), _stack_size(R))
+    for_each_span(fill, len(T), _stack_size(R))
     return gram
 
 
-class _Posteriors(NamedTuple):
-    """Of w, for one batch."""
-
-    stats: Statistics
-    means: np.ndarray  # (U, R) E[w]
-    moments: np.ndarray | None  # (U, R(R+1)/2) E[w w']
-    log_likelihood: float
-
-
-def _posteriors(extractor: Extractor, batches: Iterable[Statistics], with_moments: bool) -> Iterator[_Posteriors]:
-    gram, R = _gram(extractor), extractor.rank
-
-    def one_batch(stats: Statistics) -> _Posteriors:
-        U = len(stats.counts)
-        b = stats.first.reshape(U, -1) @ extractor.matrix.reshape(-1, R)
-        packed = stats.counts @ gram  # holds L - I, until each row is replaced by E[w w']
-        w, log_likelihood = np.empty((U, R), np.float32), 0.0
-        for part in even_slices(U, _stack_size(R)):
-            L = unpack(packed[part], R)
-            L.reshape(-1, R * R)[:, :: R + 1] += 1
-            K = inverse_cholesky(L)
-            z = K @ b[part, :, None]
-            w[part] = (z.mT @ K)[:, 0]
-            log_det = -2 * np.log(K.diagonal(axis1=1, axis2=2)).sum(dtype=np.float64)
-            log_likelihood += 0.5 * float(np.square(z).sum(dtype=np.float64) - log_det)
-            if with_moments:
-                root = np.concatenate([K, w[part, None]], axis=1)  # K' K + w w' in one product
-                packed[part] = pack(root.mT @ root)
-        return _Posteriors(stats, w, packed if with_moments else None, log_likelihood)
-
-    return thread_map(one_batch, batches)
+def _systems(
+    extractor: Extractor, gram: np.ndarray, stats: Statistics
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+    """L and b for a batch, a few rows at a time."""
+    U, R = len(stats.counts), extractor.rank
+    b, packed = stats.first.reshape(U, -1) @ extractor.matrix.reshape(-1, R), stats.counts @ gram
+    packed += pack(np.eye(R, dtype=np.float32))
+    for rows in spans(U, _stack_size(R)):
+        yield rows, unpack(packed[rows], R), b[rows]
 
 
 def extract(extractor: Extractor, batches: Iterable[Statistics]) -> Iterator[tuple[Sequence[str], np.ndarray]]:
     """Each batch's ids and i-vectors."""
-    for posteriors in _posteriors(extractor, batches, with_moments=False):
-        yield posteriors.stats.ids, posteriors.means
+    gram = _gram(extractor)
+
+    def one_batch(stats: Statistics) -> tuple[Sequence[str], np.ndarray]:
+        return stats.ids, np.concatenate([solve(L, b) for _, L, b in _systems(extractor, gram, stats)])
+
+    return thread_map(one_batch, batches)
 
 
 def accumulate(extractor: Extractor, batches: Iterable[Statistics]) -> ExtractorAccumulator:
@@ -151,9 +131,21 @@ def accumulate(extractor: Extractor, batches: Iterable[Statistics]) -> Extractor
     total = ExtractorAccumulator(
         np.zeros(C), np.zeros((C, P), np.float32), np.zeros((R, C * D), np.float32), np.zeros(P), 0, 0.0
     )
+    gram = _gram(extractor)
+
+    def one_batch(stats: Statistics) -> tuple[Statistics, np.ndarray, np.ndarray, float]:
+        U, log_likelihood = len(stats.counts), 0.0
+        w, moments = np.empty((U, R), np.float32), np.empty((U, P), np.float32)  # E[w] and E[w w']
+        for rows, L, b in _systems(extractor, gram, stats):
+            log_det = invert(L)
+            moments[rows] = pack(L)
+            w[rows] = (b[:, None] @ unpack(moments[rows], R))[:, 0]
+            moments[rows] += pack(w[rows, :, None] * w[rows, None])
+            log_likelihood += 0.5 * (float((b * w[rows]).sum(dtype=np.float64)) - log_det)
+        return stats, w, moments, log_likelihood
+
     # The threads share one accumulator, which this loop fills in order.
-    for stats, w, moments, log_likelihood in _posteriors(extractor, batches, with_moments=True):
-        assert moments is not None
+    for stats, w, moments, log_likelihood in thread_map(one_batch, batches):
         add_product(total.weighted_moments, stats.counts.T, moments)
         add_product(total.cross, w.T, stats.first.reshape(len(w), -1))
         total.counts += stats.counts.sum(axis=0, dtype=np.float64)
@@ -176,16 +168,16 @@ def update(extractor: Extractor, stats: ExtractorAccumulator) -> Extractor:
     cross = stats.cross.T.reshape(C, D, R)
     matrix = np.empty_like(extractor.matrix)
 
-    def solve(part: slice) -> None:
+    def fill(part: slice) -> None:
         unused = stats.counts[part] < MIN_COUNT
         A = unpack(stats.weighted_moments[part], R)
         A[unused] = np.eye(R)
-        K = inverse_cholesky(A)
-        T = np.ascontiguousarray(cross[part]) @ K.mT @ K
+        invert(A)
+        T = np.ascontiguousarray(cross[part]) @ unpack(pack(A), R)
         T[unused] = extractor.matrix[part][unused]
         matrix[part] = T @ prior_root
 
-    in_parallel(solve, C, _stack_size(R))
+    for_each_span(fill, C, _stack_size(R))
     return Extractor(extractor.ubm, matrix)
 
 

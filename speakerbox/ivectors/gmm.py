@@ -1,7 +1,7 @@
 """Gaussian mixtures as universal background models (UBMs): frame posteriors and one step of EM.
 
-Symbols: C Gaussians, D feature dimensions, n frames. Posteriors are laid out (C, n), so that sums over Gaussians run
-along whole rows. Work on frames is float32, about the mixture's mean; sums over blocks of frames are float64.
+Symbols: C Gaussians, D feature dimensions, n frames. Work on frames is float32, about the mixture's mean; sums over
+blocks of frames are float64. Logarithms of densities are to base 2, because exp2 takes half the time of exp.
 """
 
 import logging
@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speakerbox.ivectors.batching import even_slices, grouped
+from speakerbox.ivectors.batching import grouped
 from speakerbox.runtime.errors import InputError
-from speakerbox.runtime.threads import num_threads, thread_map
+from speakerbox.runtime.threads import num_threads, spans, thread_map
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,8 @@ CHUNK_FRAMES = 8192  # what one thread takes at a time
 NUM_SELECTED = 20  # full-covariance Gaussians evaluated for each frame
 VARIANCE_FLOOR = 1e-3  # as a share of the variance of all frames
 MIN_COUNT = 10.0  # a Gaussian with fewer frames keeps its mean and covariance
-MIN_LOG2_POSTERIOR = -60  # keeps exp2 and the products after it clear of slow subnormal numbers
+LOG2_RANGE = np.float32(-60), np.float32(100)  # keeps exp2 and the products after it clear of subnormals and infinity
+SAFE_TOTALS = 2.0**-25, 2.0**99  # between these, clipping to that range has changed no posterior
 LOG_2 = math.log(2)
 MIN_FULL_POSTERIOR = 1e-6  # frames below this are left out of a full second-order sum
 
@@ -52,7 +53,7 @@ def frame_chunks(utterances: Iterable[tuple[str, Frames]], subsample: int = 1) -
 
 
 def split_frames(frames: Frames) -> list[Frames]:
-    return [frames.cut(rows) for rows in even_slices(len(frames.features), CHUNK_FRAMES)]
+    return [frames.cut(rows) for rows in spans(len(frames.features), CHUNK_FRAMES)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,54 +109,91 @@ class Gmm:
         return np.log(self.weights) - 0.5 * (log_det + self.dim * np.log(2 * np.pi))
 
     @cached_property
-    def _coefficients(self) -> np.ndarray:
-        """A diagonal Gaussian's log density is linear in (1, x, x^2)."""
+    def _coefficients(self) -> tuple[np.ndarray, np.ndarray]:
+        """A diagonal Gaussian's log density is linear in (1, x, x^2).
+
+        Returns the (1 + 2D) coefficients of the one Gaussian that fits the whole mixture, and the (1 + 2D, C) of each
+        Gaussian less those. Relative to it nearly all densities fit float32, which saves finding each frame's best.
+        """
         mu, precision = self.means - self.centre, 1 / self.covariances
         constant = self._log_peaks - 0.5 * (mu**2 * precision).sum(axis=1)
-        return (np.column_stack([constant, mu * precision, -0.5 * precision]) / LOG_2).astype(np.float32)
+        each = np.column_stack([constant, mu * precision, -0.5 * precision]) / LOG_2
+        variances = self.weights @ (self.covariances + mu**2)
+        whole = (
+            -0.5 * np.concatenate([[np.log(2 * np.pi * variances).sum()], np.zeros(self.dim), 1 / variances]) / LOG_2
+        )
+        return whole.astype(np.float32), (each - whole).T.astype(np.float32, order="C")
 
     def expand(self, features: np.ndarray) -> np.ndarray:
         """Rows (1, x, x^2), with x measured from the centre."""
         powers = np.empty((len(features), 1 + 2 * self.dim), np.float32)
         powers[:, 0] = 1
         powers[:, 1 : 1 + self.dim] = x = features - self.centre
-        powers[:, 1 + self.dim :] = x * x
+        powers[:, 1 + self.dim :] = np.square(x, out=x)
         return powers
-
-    def _log2_densities(self, features: np.ndarray, powers: np.ndarray) -> np.ndarray:
-        """log2(w_c N(x | mu_c, Sigma_c)), (C, n). Base 2, because exp2 takes half the time of exp."""
-        if self.selector is None:
-            return self._coefficients @ powers.T
-        rough = self.selector.expand(features) @ self.selector._coefficients.T
-        k = max(self.size - NUM_SELECTED, 0)
-        selected = np.ascontiguousarray((rough >= np.partition(rough, k, axis=1)[:, k, None]).T)
-        result = np.full(selected.shape, -np.inf, np.float32)
-        x = np.ascontiguousarray(powers[:, 1 : 1 + self.dim])
-        for c in range(self.size):
-            rows = selected[c].nonzero()[0]
-            y = (x.take(rows, axis=0) - self.centred_means[c]) @ self.whiteners[c]
-            result[c, rows] = (float(self._log_peaks[c]) - 0.5 * np.vecdot(y, y)) / LOG_2
-        return result
 
     def align(self, frames: Frames) -> "Alignment":
         powers = self.expand(frames.features)
         if frames.posteriors is not None:
-            return Alignment(frames.posteriors.T, 1 / frames.posteriors.sum(axis=1), powers, 0.0)
-        gamma = self._log2_densities(frames.features, powers)
-        best = gamma.max(axis=0)
-        gamma -= best
-        np.exp2(np.maximum(gamma, np.full_like(best, MIN_LOG2_POSTERIOR), out=gamma), out=gamma)
-        total = np.ones(self.size, np.float32) @ gamma
-        return Alignment(gamma, 1 / total, powers, LOG_2 * float((best + np.log2(total)).sum(dtype=np.float64)))
+            return Alignment(frames.posteriors, frames.posteriors.sum(axis=1), powers, np.zeros(len(powers)))
+        if self.selector is not None:
+            return self._align_full(frames.features, powers, self.selector)
+        whole, relative = self._coefficients
+        gamma, offsets = powers @ relative, powers @ whole
+        total = _exponentiate(gamma)
+        if len(odd := ((total < SAFE_TOTALS[0]) | (total > SAFE_TOTALS[1])).nonzero()[0]):
+            again = powers[odd] @ relative
+            best = again.max(axis=1)
+            again -= best[:, None]
+            total[odd] = _exponentiate(again)
+            gamma[odd] = again
+            offsets[odd] += best
+        return Alignment(gamma, total, powers, offsets)
+
+    def _align_full(self, features: np.ndarray, powers: np.ndarray, selector: "Gmm") -> "Alignment":
+        rough = selector.expand(features) @ selector._coefficients[1]
+        k = max(self.size - NUM_SELECTED, 0)
+        selected = np.flatnonzero(rough >= np.partition(rough, k, axis=1)[:, k, None])
+        rows, gaussians = np.divmod(selected, self.size)
+        x, logs = np.ascontiguousarray(powers[:, 1 : 1 + self.dim]), np.empty(len(selected), np.float32)
+        for c, pairs in _pairs_by_gaussian(gaussians):
+            y = x.take(rows[pairs], axis=0)
+            y -= self.centred_means[c]
+            y = y @ self.whiteners[c]
+            logs[pairs] = np.vecdot(y, y)
+        logs = (self._log_peaks[gaussians] - 0.5 * logs) / LOG_2
+        starts = np.searchsorted(rows, np.arange(len(x)))
+        best = np.maximum.reduceat(logs, starts)
+        values = np.exp2(np.maximum(logs - best[rows], LOG2_RANGE[0]), dtype=np.float32)
+        rough[:] = 0
+        rough.ravel()[selected] = values
+        return Alignment(rough, np.add.reduceat(values, starts), powers, best)
+
+
+def _exponentiate(logs: np.ndarray) -> np.ndarray:
+    """In place. Returns each row's sum."""
+    np.exp2(logs.clip(*LOG2_RANGE, out=logs), out=logs)
+    return logs @ np.ones(logs.shape[1], np.float32)
+
+
+def _pairs_by_gaussian(gaussians: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each Gaussian in a list, with the places where it occurs."""
+    order = np.argsort(gaussians.astype(np.min_scalar_type(gaussians.max(initial=0))), kind="stable")  # a radix sort
+    return ((c, pairs) for c, pairs in enumerate(np.split(order, np.cumsum(np.bincount(gaussians)))) if len(pairs))
 
 
 class Alignment(NamedTuple):
-    """Posteriors are `gamma * scale`. They are kept apart because scaling the narrower `powers` costs less."""
+    """Posteriors are `gamma / total`. They are kept apart because scaling the narrower `powers` costs less."""
 
-    gamma: np.ndarray  # (C, n)
-    scale: np.ndarray  # (n,)
+    gamma: np.ndarray  # (n, C)
+    total: np.ndarray  # (n,)
     powers: np.ndarray  # (n, 1 + 2D), from Gmm.expand
-    log_likelihood: float  # of all n frames; 0 under given posteriors
+    offsets: np.ndarray  # (n,): a frame's likelihood is total 2^offset
+
+    def sums(self, rows: slice, width: int) -> np.ndarray:
+        """(C, width): over these frames, the posterior-weighted sums of the first `width` powers."""
+        padded = self.powers[rows, : -(-width // 16) * 16]  # BLAS is quicker on whole vectors
+        return (self.gamma[rows].T @ (padded * (1 / self.total[rows, None])))[:, :width]
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,22 +239,26 @@ def accumulate(gmm: Gmm, chunks: Iterable[Frames], full: bool = False) -> GmmAcc
         outer = np.zeros((C, D, D) if full else 0)
         step = CHUNK_FRAMES if full else gmm.block_size
         for start in range(0, len(chunk.features), step):
-            gamma, scale, powers, block_log_likelihood = gmm.align(chunk.cut(slice(start, start + step)))
-            log_likelihood += block_log_likelihood
+            alignment = gmm.align(chunk.cut(slice(start, start + step)))
+            sums += alignment.sums(slice(None), 1 + 2 * D)
+            if not gmm.given_posteriors:
+                log_likelihood += LOG_2 * float((alignment.offsets + np.log2(alignment.total)).sum(dtype=np.float64))
             if full:
-                _add_outer_products(outer, gamma * scale, np.ascontiguousarray(powers[:, 1 : 1 + D]))
-            powers *= scale[:, None]
-            sums += gamma @ powers
+                _add_outer_products(outer, alignment)
         return GmmAccumulator(sums[:, 0], sums[:, 1 : 1 + D], outer if full else sums[:, 1 + D :], log_likelihood)
 
     return sum(thread_map(one_chunk, chunks), start=one_chunk(Frames(np.empty((0, D)))))
 
 
-def _add_outer_products(outer: np.ndarray, gamma: np.ndarray, x: np.ndarray) -> None:
-    for c, used in enumerate(gamma > MIN_FULL_POSTERIOR):
-        rows = used.nonzero()[0]
-        y = x.take(rows, axis=0)
-        outer[c] += (y * gamma[c, rows, None]).T @ y
+def _add_outer_products(outer: np.ndarray, alignment: Alignment) -> None:
+    gamma, total, powers, _ = alignment
+    x = np.ascontiguousarray(powers[:, 1 : 1 + outer.shape[1]])
+    rows, gaussians = np.divmod(np.flatnonzero(gamma > MIN_FULL_POSTERIOR * total[:, None]), len(outer))
+    roots = np.sqrt(gamma[rows, gaussians] / total[rows])
+    for c, pairs in _pairs_by_gaussian(gaussians):
+        y = x.take(rows[pairs], axis=0)
+        y *= roots[pairs, None]
+        outer[c] += y.T @ y
 
 
 def update(gmm: Gmm, stats: GmmAccumulator) -> Gmm:

@@ -1,16 +1,18 @@
-"""Float32 linear algebra for the extractor, as far as possible in matrix products."""
+"""Float32 linear algebra on stacks of symmetric matrices, for the extractor."""
 
 from functools import cache
 
 import numpy as np
 
-from speakerbox.ivectors.batching import in_parallel
 from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.threads import for_each_span
+
+TOLERANCE = 1e-4
 
 
 def add_product(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
     """out += a @ b for a wide b, without a second array the size of `out`."""
-    in_parallel(lambda columns: np.add(out[:, columns], a @ b[:, columns], out=out[:, columns]), b.shape[1], 1024)
+    for_each_span(lambda part: np.add(out[:, part], a @ b[:, part], out=out[:, part]), b.shape[1], 1024)
 
 
 @cache
@@ -28,34 +30,41 @@ def pack(matrices: np.ndarray) -> np.ndarray:
 
 
 def unpack(triangles: np.ndarray, size: int) -> np.ndarray:
-    return triangles.take(_packing(size)[1], axis=1)
+    return triangles.take(_packing(size)[1], axis=1, mode="wrap")  # the quickest mode; no index is out of range
 
 
-def inverse_cholesky(matrices: np.ndarray) -> np.ndarray:
-    """Lower triangular K with K' K = A^-1, for a stack of positive definite A, which is overwritten.
+def invert(matrices: np.ndarray) -> float:
+    """Replace the lower triangles of positive definite matrices by their inverses'. Returns the sum of log det."""
+    from scipy.linalg.lapack import spotrf, spotri
 
-    Recursion on halves turns nearly all the work into stacked products. That is several times faster than numpy's
-    stacked solvers, which work in float64 and do not use the symmetry.
+    diagonals = np.empty(matrices.shape[:2])
+    for A, diagonal in zip(matrices, diagonals, strict=True):
+        root, failed = spotrf(A.T, overwrite_a=True, clean=False)  # LAPACK's upper triangle is our lower one
+        if failed:
+            raise InputError("an i-vector covariance is singular: are there features far outside the UBM's range?")
+        diagonal[:] = root.diagonal()
+        spotri(root, overwrite_c=True)
+    return 2 * float(np.log(diagonals).sum())
+
+
+def solve(L: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """L^-1 b for a stack of symmetric L >= I and rows b, by conjugate gradients on all of them at once.
+
+    As L >= I, the error is at most the residual. About 25 products of R^2 then do the work of a factorisation of R^3.
     """
-    result = np.zeros_like(matrices)
-    try:
-        _fill_inverse_cholesky(matrices, result)
-    except np.linalg.LinAlgError:
-        raise InputError(
-            "an i-vector covariance is singular: look for features far outside the UBM's range, or lower --ivector-dim"
-        ) from None
-    return result
-
-
-def _fill_inverse_cholesky(A: np.ndarray, K: np.ndarray) -> None:
-    size = A.shape[-1]
-    if size <= 16:
-        K[:] = np.linalg.inv(np.linalg.cholesky(A))
-        return
-    top, bottom = slice(size // 2), slice(size // 2, None)
-    _fill_inverse_cholesky(A[:, top, top], K[:, top, top])
-    upper = K[:, top, top] @ A[:, top, bottom]
-    lower = upper.mT.copy()
-    A[:, bottom, bottom] -= lower @ upper
-    _fill_inverse_cholesky(A[:, bottom, bottom], K[:, bottom, bottom])
-    K[:, bottom, top] = -K[:, bottom, bottom] @ (lower @ K[:, top, top])
+    w, residual, direction = np.zeros_like(b), b.copy(), b.copy()
+    with np.errstate(all="ignore"):  # whatever overflows is left to LAPACK
+        squares = np.vecdot(b, b)[:, None]
+        for _ in range(b.shape[1]):
+            if squares.max() < TOLERANCE**2:
+                return w
+            image = (direction[:, None] @ L)[:, 0]
+            step = squares / (np.vecdot(direction, image)[:, None] + 1e-30)
+            w += step * direction
+            residual -= step * image
+            previous, squares = squares, np.vecdot(residual, residual)[:, None]
+            direction *= squares / (previous + 1e-30)
+            direction += residual
+    slow = ~(squares[:, 0] < TOLERANCE**2)
+    w[slow] = np.linalg.solve(L[slow], b[slow, :, None])[..., 0]
+    return w

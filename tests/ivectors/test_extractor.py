@@ -11,7 +11,7 @@ from scipy.stats import multivariate_normal
 from speakerbox.ivectors.baum_welch import Statistics, collect_statistics
 from speakerbox.ivectors.extractor import Extractor, accumulate, extract, memory_needed, random_extractor, update
 from speakerbox.ivectors.gmm import Frames
-from speakerbox.ivectors.linalg import inverse_cholesky
+from speakerbox.ivectors.linalg import invert, solve
 from speakerbox.runtime.errors import InputError
 
 
@@ -24,11 +24,15 @@ def train(extractor, batches, num_iters):
     return extractor, objectives
 
 
-@given(st.integers(1, 70))
-def test_inverse_cholesky(size):
-    roots = np.random.default_rng(size).standard_normal((3, size, 2 * size))
-    A = roots @ roots.mT + np.eye(size)
-    np.testing.assert_allclose(inverse_cholesky(A.astype(np.float32)), np.linalg.inv(np.linalg.cholesky(A)), atol=1e-5)
+@given(st.integers(1, 70), st.sampled_from([1e-3, 1, 1e3]), st.sampled_from([0, 1, 3]))
+def test_solving_and_inverting_match_float64(size, scale, decades):
+    rng = np.random.default_rng(size)
+    roots = rng.standard_normal((3, size, 2 * size)) * np.logspace(0, -decades, size)[:, None]
+    L, w = scale * roots @ roots.mT + np.eye(size), rng.standard_normal((3, size)) * [[0], [1], [1]]
+    np.testing.assert_allclose(solve(L.astype("f"), (L @ w[..., None])[..., 0].astype("f")), w, atol=1e-3)
+    inverses = L.astype("f")
+    assert invert(inverses) == pytest.approx(np.linalg.slogdet(L)[1].sum(), rel=1e-4, abs=1e-4)
+    np.testing.assert_allclose(np.tril(inverses), np.tril(np.linalg.inv(L)), atol=1e-5)
 
 
 @pytest.mark.parametrize("full", [False, True])

@@ -36,6 +36,19 @@ def test_one_iteration_matches_the_textbook(full):
         np.testing.assert_allclose(new.covariances[c], covariance if full else covariance.diagonal(), atol=1e-3)
 
 
+def test_frames_far_from_the_mixtures_bulk_are_aligned_exactly():
+    """Some lie on a very narrow Gaussian and some far from all, so their densities leave float32's range."""
+    rng = np.random.default_rng(6)
+    gmm = random_gmm(rng, 6, 60, spread=1)
+    gmm.covariances[0] = 0.01
+    x = draw(rng, gmm, 3000)
+    x[::7] += 3 * rng.standard_normal(x[::7].shape, np.float32)
+    gamma, log_likelihood = direct_posteriors(gmm, x)
+    stats = accumulate(gmm, [Frames(x)])
+    assert stats.objective == pytest.approx(log_likelihood / len(x), abs=1e-3)
+    np.testing.assert_allclose(stats.counts, gamma.sum(axis=0), atol=0.01)
+
+
 def test_a_full_mixture_sums_over_its_selectors_best_twenty():
     rng = np.random.default_rng(1)
     gmm = random_gmm(rng, 64, 6, full=True)

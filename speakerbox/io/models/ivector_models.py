@@ -11,12 +11,12 @@ import h5py
 import numpy as np
 
 from speakerbox.io import hdf5
-from speakerbox.ivectors.batching import even_slices
 from speakerbox.ivectors.baum_welch import BATCH_UTTERANCES, Statistics
 from speakerbox.ivectors.extractor import Extractor, ExtractorAccumulator
 from speakerbox.ivectors.gmm import Gmm, GmmAccumulator
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
+from speakerbox.runtime.threads import spans
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +117,7 @@ def read_statistics(path: str, ubm: Gmm, job: Job) -> Iterator[Statistics]:
         if (counts.shape, first.shape) != ((len(ids), ubm.size), (len(ids), *ubm.means.shape)):
             raise InputError(f"{path}: expected counts and first-order sums for each of its {len(ids)} ids")
         share = job.slice(len(ids))
-        for part in even_slices(share.stop - share.start, BATCH_UTTERANCES):
+        for part in spans(share.stop - share.start, BATCH_UTTERANCES):
             rows = slice(share.start + part.start, share.start + part.stop)
             yield Statistics(counts[rows], first[rows], ids[rows])
 

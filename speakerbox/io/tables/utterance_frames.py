@@ -55,7 +55,7 @@ class UtteranceFrames:
             self.dim = self.dim or x.shape[1]
             if x.shape[1] != self.dim:
                 raise InputError(f"{where}: has {x.shape[1]} dimensions, but {self.standard} has {self.dim}")
-            if max(x.max(), -x.min()) > LARGEST_FEATURE:
+            if np.vdot(x, x) > LARGEST_FEATURE**2 and abs(x).max() > LARGEST_FEATURE:  # the first test is quicker
                 raise InputError(f"{where}: holds values beyond {LARGEST_FEATURE:g}")
             self.lengths[key] = len(x)
             posteriors = None if table is None else self._checked(table[key], key, len(x))
