@@ -7,13 +7,17 @@ from contextlib import suppress
 
 from speakerbox.launcher.cores import share_cores
 from speakerbox.launcher.tasks import Task, failure, make_log_folders
+from speakerbox.runtime import signals
 from speakerbox.runtime.resources import num_cores
+
+GRACE_SECONDS = 5  # for a job to remove its temporary files before it is killed
 
 
 def run_local(tasks: Sequence[Task], threads: int | None = None, max_jobs: int | None = None) -> None:
     """Run them all. The first failure, or an interrupt, stops the others."""
     slots, threads = share_cores(min(len(tasks), max_jobs or len(tasks)), threads, num_cores())
     make_log_folders(tasks)
+    signals.grace = max(signals.grace, 3 * GRACE_SECONDS)
     waiting = list(reversed(tasks))
     running: dict[int, Task] = {}
     try:
@@ -36,7 +40,7 @@ def _start(script: str) -> int:
     return os.posix_spawnp("bash", ["bash", "-c", script], os.environ, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
 
 
-def _stop(pids: Collection[int], grace: float = 3) -> None:
+def _stop(pids: Collection[int]) -> None:
     """End these processes and all that they started."""
     import psutil
 
@@ -49,4 +53,4 @@ def _stop(pids: Collection[int], grace: float = 3) -> None:
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 end(process)
-        _, processes = psutil.wait_procs(processes, timeout=grace)
+        _, processes = psutil.wait_procs(processes, timeout=GRACE_SECONDS)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from speakerbox.launcher.tasks import Task, failure, make_log_folders
+from speakerbox.runtime import signals
 from speakerbox.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -63,6 +64,7 @@ def run_slurm(
     if not shutil.which("sbatch"):
         raise InputError("--slurm: sbatch is not on PATH")
     make_log_folders(tasks)
+    signals.grace = max(signals.grace, 60)  # scancel may have to wait for a busy controller
     first_log, threads = Path(tasks[0].log), threads or 1
     options = [f"--cpus-per-task={threads}", f"--job-name={first_log.name.partition('.')[0]}", *options]
     with tempfile.TemporaryDirectory(prefix="slurm.", dir=first_log.parent, ignore_cleanup_errors=True) as name:

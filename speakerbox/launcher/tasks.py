@@ -37,7 +37,7 @@ exit $status
 
 def thread_lines(jobs: int, cmd: str) -> str:
     """Bash that sets the thread count inside each of `jobs` jobs, whichever launcher `cmd` is."""
-    ask = shlex.join(["speakerbox", "job-threads", f"--jobs={jobs}", f"--submitter={allocation()[0]}", f"--cmd={cmd}"])
+    ask = shlex.join(["speakerbox", "job-threads", f"--jobs={jobs}", f"--submitter={allocation()}", f"--cmd={cmd}"])
     limits = " ".join(f"{name}=$threads" for name in THREAD_VARIABLES)
     return f"threads=${{SPEAKERBOX_JOB_THREADS:-$({ask})}}\nexport {limits}\n"
 

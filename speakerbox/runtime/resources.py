@@ -7,12 +7,14 @@ from functools import cache
 from pathlib import Path
 
 PROC = Path("/proc/self")
+# Where Slurm, PBS and Grid Engine tell a job its CPUs. Not every site confines the job to them.
+GRANTED_CPUS = ("SLURM_CPUS_ON_NODE", "SLURM_CPUS_PER_TASK", "NCPUS", "PBS_NUM_PPN", "NSLOTS")
 
 
 def num_cores() -> int:
-    """The least of the cores that it may run on, its cgroups' CPU quota, and what Slurm gave it on this node."""
+    """The least of the cores that it may run on, its cgroups' CPU quota, and what a scheduler gave it."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([cores, *_cpu_quotas(PROC), *counts("SLURM_CPUS_ON_NODE", "SLURM_CPUS_PER_TASK")])
+    return min([cores, *_cpu_quotas(PROC), *counts(*GRANTED_CPUS)])
 
 
 def memory_limit() -> int:

@@ -1,7 +1,10 @@
 """The launcher, on this machine and on a real Slurm."""
 
+import os
 import signal
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -9,7 +12,8 @@ from hypothesis import strategies as st
 from recipe_helpers import AWKWARD, is_running, needs_slurm, start_sleeper, wait_for
 
 from speakerbox.launcher.cores import share_cores
-from speakerbox.launcher.tasks import expand
+from speakerbox.launcher.options import parse_options, sbatch_options
+from speakerbox.launcher.tasks import expand, thread_lines
 from speakerbox.runtime.resources import num_cores
 
 anywhere = pytest.mark.parametrize("where", ["--slurm=false", pytest.param("--slurm", marks=needs_slurm)])
@@ -76,6 +80,77 @@ def test_slurm_gets_the_requests_and_its_refusal_is_shown(tmp_path):
     assert "invalid partition" in result.stderr.lower()
 
 
+@needs_slurm
+def test_job_numbers_may_pass_the_largest_array_index(tmp_path):
+    assert launch("--slurm", "JOB=5000:5001", "JOB.log", "touch", "out.JOB", cwd=tmp_path).returncode == 0
+    assert sorted(path.name for path in tmp_path.glob("out.*")) == ["out.5000", "out.5001"]
+
+
+@needs_slurm
+def test_a_requeued_job_runs_again(tmp_path):
+    # The first run survives Slurm's SIGTERM long enough to fail, as a pre-empted command may.
+    script = 'test -n "$SLURM_RESTART_COUNT" && exit; trap "exit 1" TERM; echo $SLURM_JOB_ID >id; mv id pid; sleep 300'
+    process, job = start_sleeper(tmp_path, "speakerbox", "launch", "--slurm", "x.log", "bash", "-c", script)
+    subprocess.run(["scontrol", "requeue", str(job)], check=True)
+    wait_for(lambda: b"PENDING" in subprocess.check_output(["squeue", f"--jobs={job}", "--format=%T"]))
+    time.sleep(2)  # the node refuses a job within the second in which it ended it
+    subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)  # it would wait two minutes
+    assert process.communicate(timeout=200) == (None, "")
+    assert process.returncode == 0
+
+
+@needs_slurm
+def test_kaldis_slurm_conf_decides_the_requests(tmp_path):
+    rules = "command sbatch --export=PATH\noption mem=* --mem-per-cpu $0\ndefault big=1\noption big=1 -c 2\n"
+    (tmp_path / "slurm.conf").write_text(rules)
+    script = "echo $OMP_NUM_THREADS $SLURM_MEM_PER_CPU $SLURM_JOB_NAME"
+    options = ["--slurm", "--config", "slurm.conf", "--mem", "1G", "-V", "-J", "mine"]
+    assert launch(*options, "x.log", "sh", "-c", script, ">", "out", cwd=tmp_path).stderr == ""
+    assert (tmp_path / "out").read_text() == "2 1024 mine\n"
+
+
+@needs_slurm
+@pytest.mark.skipif("KALDI_ROOT" not in os.environ, reason="no Kaldi scripts: set KALDI_ROOT")
+@pytest.mark.parametrize(("options", "threads"), [([], 1), (["--num-threads", "2"], 2)])
+def test_jobs_of_kaldis_slurm_pl_use_the_cpus_that_they_asked_for(tmp_path, options, threads):
+    cmd = [str(Path(os.environ["KALDI_ROOT"], "egs/wsj/s5/utils/parallel/slurm.pl")), *options]
+    (tmp_path / "q").mkdir()  # slurm.pl sleeps after making it
+    (tmp_path / "job.sh").write_text(thread_lines(1, " ".join(cmd)) + "printenv OPENBLAS_NUM_THREADS >out\n")
+    subprocess.run(["perl", *cmd, "x.log", "bash", "job.sh"], cwd=tmp_path, check=True)
+    assert (tmp_path / "out").read_text() == f"{threads}\n"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-tc 1",
+        "--max-jobs-run 1 -tc 8 --config queue.conf --mem 4G --gpu 0",
+        "--config absent.conf -V -sync y -pe smp 1 -q all.q -l arch=*64 --tmp 2 --pick all --max_jobs_run=1",
+        "--config ours.conf",
+    ],
+)
+def test_the_options_of_kaldis_cmd_files(tmp_path, options):
+    (tmp_path / "queue.conf").write_text("command qsub -v PATH -cwd\noption mem=* -l mem_free=$0 # --mem\n")
+    (tmp_path / "ours.conf").write_text("# one at a time\n--max-jobs-run=1\n")
+    script = "mkdir lock && sleep 0.1 && rmdir lock && touch out.JOB"
+    result = launch("JOB=1:2", *options.split(), "JOB.log", "sh", "-c", script, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert len(list(tmp_path.glob("out.*"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("given", "config", "wanted"),
+    [
+        ("--mem 4G --gpu 0 --num-threads 2 -p short --sbatch=--qos=low", "", "--mem=4G -p short --qos=low"),
+        ("--mem 0 --time 5", "command sbatch -A me # x\noption mem=* --mem $0\noption mem=0", "-A me --time=5"),
+        ("", "default gpu=0\noption gpu=0 -p cpu\noption gpu=* --gres=gpu:$0", "-p cpu"),
+        ("--gpu 2", "default gpu=0\noption gpu=0 -p cpu\noption gpu=* --gres=gpu:$0", "--gres=gpu:2"),
+    ],
+)
+def test_what_sbatch_is_given(given, config, wanted):
+    assert sbatch_options(parse_options(given.split())[0], config.splitlines()) == wanted.split()
+
+
 @anywhere
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt_cancels_the_jobs(tmp_path, where, number):
@@ -120,6 +195,11 @@ def test_any_word_reaches_the_command_unchanged(words):
         (["JOB=3:2", "x.JOB.log", "true"], "starts at 1"),
         (["JOB=1:99999999999", "x.JOB.log", "true"], "at most"),
         (["JOB=1:2", "x.log", "true"], "needs JOB in it"),
+        (["--slrum", "x.log", "bash", "job.sh"], "--slurm"),
+        (["--mem", "JOB=1:2", "x.JOB.log", "true"], "--mem needs a value"),
+        (["-tc", "0", "x.log", "true"], "from 1 up"),
+        (["--slurm", "--tmp", "2", "x.log", "true"], "--sbatch=--tmp=2"),
+        (["--slurm", "--config", __file__, "x.log", "true"], "line 1: expected 'command sbatch"),
         (["x.log"], "a log file and a command"),
     ],
 )

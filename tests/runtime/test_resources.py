@@ -13,7 +13,7 @@ def machine(tmp_path, monkeypatch):
     """Writes the files of a machine with 128 cores."""
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(128), raising=False)
     monkeypatch.setattr(resources, "PROC", tmp_path)
-    for name in ("SLURM_CPUS_ON_NODE", "SLURM_CPUS_PER_TASK"):
+    for name in resources.GRANTED_CPUS:
         monkeypatch.delenv(name, raising=False)
 
     def write(files):

@@ -1,6 +1,5 @@
 import logging
 import os
-import signal
 from typing import Any
 
 import click
@@ -79,8 +78,6 @@ def main(slurm: bool, max_jobs_run: int | None, words: tuple[str, ...], **_: Any
     """
     options: Options = click.get_current_context().meta["launch"]
     tasks, threads, config = expand(words), options.number("num_threads"), options.named.get("config")
-    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
-        signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
     if slurm:
         from speakerbox.launcher.slurm import run_slurm
 
