@@ -2,11 +2,10 @@
 
 import logging
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 
+from speakerbox.io.atomic import output_folder, remove
 from speakerbox.io.lists.text import write_rows
-from speakerbox.io.streams import publish
 
 log = logging.getLogger(__name__)
 
@@ -26,17 +25,15 @@ def write_data_folder(
     for key, speaker in speakers.items():
         spk2utt[speaker].append(key)
 
-    folder.mkdir(parents=True, exist_ok=True)
-    write_rows(folder / "wav.scp", ((key, wav[key]) for key in speakers))
-    write_rows(folder / "utt2spk", speakers.items())
-    write_rows(folder / "spk2utt", ((speaker, *keys) for speaker, keys in spk2utt.items()))
-    outdated = ["segments"]
-    if spk2gender and spk2gender.keys() >= spk2utt.keys():  # Kaldi takes every speaker's gender or none
-        write_rows(folder / "spk2gender", ((speaker, spk2gender[speaker][0].lower()) for speaker in spk2utt))
-    else:
-        outdated.append("spk2gender")
-    for name in outdated:
-        publish(partial((folder / name).unlink, missing_ok=True))
+    with output_folder(folder):
+        write_rows(folder / "wav.scp", ((key, wav[key]) for key in speakers))
+        write_rows(folder / "utt2spk", speakers.items())
+        write_rows(folder / "spk2utt", ((speaker, *keys) for speaker, keys in spk2utt.items()))
+        if spk2gender and spk2gender.keys() >= spk2utt.keys():  # Kaldi takes every speaker's gender or none
+            write_rows(folder / "spk2gender", ((speaker, spk2gender[speaker][0].lower()) for speaker in spk2utt))
+        else:
+            remove(folder / "spk2gender")
+        remove(folder / "segments")
 
 
 def known_speakers(utt2spk: Mapping[str, str]) -> dict[str, str]:

@@ -17,15 +17,12 @@ def main(channel: int | None, audio: str, wav: str) -> None:
 
     import soundfile
 
-    from speakerbox.io.audio.recordings import read_audio
+    from speakerbox.io.audio.recordings import read_channel
     from speakerbox.io.streams import open_output
-    from speakerbox.runtime.errors import InputError
 
-    recording = read_audio(audio)
-    samples = recording.samples if channel is None else recording.samples[:, channel : channel + 1]
-    if not samples.shape[1]:
-        raise InputError(f"{audio}: no channel {channel}; it has {recording.samples.shape[1]}, counted from 0")
+    recording = read_channel(audio, channel)
+    samples = recording.samples.round().clip(-32768, 32767).astype("int16")
     buffer = io.BytesIO()  # the header's sizes need a file that can seek
-    soundfile.write(buffer, samples.round().clip(-32768, 32767).astype("int16"), recording.rate, format="WAV")
+    soundfile.write(buffer, samples, recording.rate, format="WAV")
     with open_output(wav) as stream:
         stream.write(buffer.getvalue())

@@ -10,6 +10,7 @@ import numpy as np
 import soundfile
 
 from speakerbox.io.audio import lengths
+from speakerbox.io.audio.conversion import parse_wav_entry
 from speakerbox.io.streams import file_size, open_input
 from speakerbox.runtime.errors import InputError
 
@@ -45,6 +46,8 @@ def read_audio(source: str) -> Audio:
     A file that holds less than its header says is an error. A pipe's header is written before the length is known,
     so there it counts as an estimate.
     """
+    if entry := parse_wav_entry(source):
+        return read_channel(*entry)
     with open_input(source) as stream:
         try:
             return _read(source, stream)
@@ -52,6 +55,16 @@ def read_audio(source: str) -> Audio:
             raise InputError(f"{source}: cannot decode it as audio: {error.error_string}") from None
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
+
+
+def read_channel(source: str, channel: int | None) -> Audio:
+    """`read_audio` for one channel, counted from 0, or for all."""
+    audio = read_audio(source)
+    if channel is None:
+        return audio
+    if channel >= audio.samples.shape[1]:
+        raise InputError(f"{source}: no channel {channel}; it has {audio.samples.shape[1]}, counted from 0")
+    return Audio(audio.samples[:, channel : channel + 1], audio.rate)
 
 
 def _read(source: str, stream: BinaryIO) -> Audio:
