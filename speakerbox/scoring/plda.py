@@ -106,7 +106,7 @@ def _scorer(
     s1, n1 = side(enroll, enroll_groups, enroll_counts)
     same = test is enroll and test_groups is enroll_groups and enroll_counts is None
     s2, n2 = (s1, n1) if same else side(test, test_groups)
-    if len(np.unique(n1)) != 1 or len(np.unique(n2)) != 1:
+    if not (len(n1) and len(n2)) or np.ptp(n1) or np.ptp(n2):
         return JointScorer(psi, s1, n1, _likelihood(psi, n1, s1), s2, n2, _likelihood(psi, n2, s2))
 
     def factor(s: np.ndarray, own: int, other: int) -> tuple[np.ndarray, np.ndarray]:

@@ -45,6 +45,8 @@ class TileCache:
             absent = self._slots.take(due) < 0
             for tile in due[~absent].tolist():
                 self._kept.move_to_end(tile)
+        if not len(due) and not self._kept:  # a scattered list
+            return self._scorer.pairs(rows, columns)
         needed = set(due.tolist())
         for tile in due[absent].tolist():
             if (slot := self._claim(tile, needed)) is not None:
