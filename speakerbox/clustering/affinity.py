@@ -154,7 +154,7 @@ def _run(graph: NeighbourGraph, blobs: np.ndarray, preference: float, options: A
     assignment.update(chosen)
     assignment.refine(blobs)
     exemplars, labels = np.unique(assignment.exemplar, return_inverse=True)
-    alone = exemplars[np.bincount(labels) == 1]
+    alone = np.setdiff1d(exemplars[np.bincount(labels) == 1], blobs, assume_unique=True)
     return Clustering(
         labels=labels[graph.points.of_row],
         exemplars=graph.points.first[exemplars],

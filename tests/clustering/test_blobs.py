@@ -80,3 +80,8 @@ def test_what_only_resembles_a_blob_is_left_to_the_messages():
 def test_real_speakers_with_hundreds_of_vectors_are_no_blobs(shared):
     for path in (shared / "data/vectors").glob("*/dev.ark"):
         assert not merged(cosine_similarity(read_vectors(path).data))
+
+
+def test_a_set_of_many_blobs_converges_to_them():
+    result = cluster(*(blob(150, 0.01, seed) for seed in range(12)))
+    assert (partition(result.labels), result.converged) == (np.arange(12).repeat(150).tolist(), True)
