@@ -68,14 +68,15 @@ def train_logistic(
     strength = regularisation or LEAST_REGULARISATION
 
     def train(speakers: np.ndarray) -> tuple[np.ndarray, int]:
-        own = np.stack([targets[m] for m in speakers])
+        own, weights = stack_targets(targets, speakers)
         own = background.rotate(own.reshape(-1, own.shape[2])).reshape(*own.shape[:2], -1)
-        problem = _Problem(own, background.variances, strength / (len(impostors) + own.shape[1]))
+        penalties = strength / (len(impostors) + np.count_nonzero(weights, axis=1))
+        problem = _Problem(own, weights, background.variances, penalties)
         start = np.zeros((len(own), own.shape[2]), np.float32)
         start, _ = _minimise(problem, background.gaussian_gradient, start, tolerance=0.03)
         return _minimise(problem, background.gradient, start, tolerance)
 
-    batches = equal_size_batches(targets, SPEAKERS)
+    batches = similar_size_batches(targets, SPEAKERS)
     models, unfinished = np.empty((len(targets), impostors.shape[1] + 1)), 0
     results = progress(thread_map(train, batches), "Logistic regression", len(batches))
     for speakers, (solution, left) in zip(batches, results, strict=True):
@@ -87,12 +88,23 @@ def train_logistic(
     return LinearModels(weights, models[:, -1] - weights @ background.mean)
 
 
-def equal_size_batches(targets: Sequence[np.ndarray], most: int) -> list[np.ndarray]:
-    """Speaker numbers in batches of at most `most`, each of speakers with equally many vectors."""
+def similar_size_batches(targets: Sequence[np.ndarray], most: int) -> list[np.ndarray]:
+    """Speaker numbers in batches of at most `most`, each of speakers whose counts of vectors differ by little."""
     counts = np.array([len(vectors) for vectors in targets])
-    groups = [np.flatnonzero(counts == count) for count in np.unique(counts)]
+    order = np.argsort(counts, kind="stable")
+    octaves = np.log2(np.maximum(counts[order], 8)).astype(int)
+    groups = np.split(order, np.flatnonzero(np.diff(octaves)) + 1)
     # An even number of batches keeps both of two threads busy to the end.
-    return [part for g in groups for part in np.array_split(g, 2 * -(-len(g) // (2 * most))) if len(part)]
+    pieces = 2 if len(groups) == 1 else 1
+    return [part for g in groups for part in np.array_split(g, pieces * -(-len(g) // (pieces * most))) if len(part)]
+
+
+def stack_targets(targets: Sequence[np.ndarray], speakers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """These speakers' vectors (M, n, D), repeated to fill n, and their weights (M, n) in the loss, 0 for a repeat."""
+    counts = np.array([len(targets[m]) for m in speakers])[:, None]
+    places = np.arange(counts.max())
+    own = np.stack([targets[m].take(places, axis=0, mode="wrap") for m in speakers])
+    return own, ((places < counts) / (2 * counts)).astype(np.float32)
 
 
 class _Impostors:
@@ -132,8 +144,9 @@ class _Impostors:
 @dataclass(frozen=True)
 class _Problem:
     targets: np.ndarray  # (M, n, D + 1)
+    weights: np.ndarray  # (M, n)
     variances: np.ndarray  # (D + 1,), the impostors'
-    penalty: float
+    penalties: np.ndarray  # (M,)
 
 
 def _minimise(
@@ -141,7 +154,7 @@ def _minimise(
 ) -> tuple[np.ndarray, int]:
     """L-BFGS on every row of w, dropping rows as they finish. Returns the solutions and how many did not finish."""
     solution, rows, x = w.copy(), np.arange(len(w)), problem.targets
-    penalty = np.append(np.full(w.shape[1] - 1, problem.penalty), 0).astype(np.float32)
+    penalty = np.outer(problem.penalties, np.append(np.ones(w.shape[1] - 1), 0)).astype(np.float32)
     step, g = np.zeros_like(w), np.zeros_like(w)
     history: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
     for number in range(MAX_PASSES):
@@ -149,7 +162,7 @@ def _minimise(
         with np.errstate(over="ignore"):
             pull = impostor_gradient(trial)
             miss = 1 / (1 + np.exp(_times(x, trial)))
-        errors = miss / (2 * x.shape[1])
+        errors = miss * problem.weights[rows]
         new_g = pull - _combine(errors, x) + penalty * trial
 
         # Slopes alone judge a step: the loss itself would cost a logarithm for every score.
@@ -168,7 +181,7 @@ def _minimise(
         if not going.any():
             return solution, 0
         if not going.all():
-            rows, x, w, g, step = rows[going], x[going], w[going], g[going], step[going]
+            rows, x, w, g, step, penalty = (array[going] for array in (rows, x, w, g, step, penalty))
             history = [(s[going], y[going], rho[going]) for s, y, rho in history]
     solution[rows] = w
     return solution, len(rows)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from speakerbox.ehu.logistic import equal_size_batches
+from speakerbox.ehu.logistic import similar_size_batches, stack_targets
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.progress import progress
 from speakerbox.runtime.threads import spans, thread_map
@@ -83,19 +83,21 @@ def train_networks(targets: Sequence[np.ndarray], impostors: np.ndarray, options
         result[..., :-1] *= scale
         return result
 
-    background, batches = standardise(impostors), equal_size_batches(targets, SPEAKERS)
+    background, batches = standardise(impostors), similar_size_batches(targets, SPEAKERS)
     first = np.empty((len(targets), options.hidden, background.shape[1]), np.float32)
     second = np.empty((len(targets), options.hidden + 1), np.float32)
-    results = thread_map(
-        lambda batch: _train(standardise(np.stack([targets[m] for m in batch])), background, options), batches
-    )
-    for batch, layers in zip(batches, progress(results, "Networks", len(batches)), strict=True):
+
+    def train(batch: np.ndarray) -> list[np.ndarray]:
+        own, shares = stack_targets(targets, batch)
+        return _train(standardise(own), shares, background, options)
+
+    for batch, layers in zip(batches, progress(thread_map(train, batches), "Networks", len(batches)), strict=True):
         first[batch], second[batch] = layers
     weights = first[:, :, :-1] * np.float32(scale)
     return Networks(weights, first[:, :, -1] - weights @ mean.astype(np.float32), second[:, :-1], second[:, -1])
 
 
-def _train(own: np.ndarray, impostors: np.ndarray, options: NetworkOptions) -> list[np.ndarray]:
+def _train(own: np.ndarray, shares: np.ndarray, impostors: np.ndarray, options: NetworkOptions) -> list[np.ndarray]:
     rng = np.random.default_rng(options.seed)
     count, _, width = own.shape
     first = rng.standard_normal((options.hidden, width), dtype=np.float32) / np.float32(np.sqrt(width))
@@ -107,7 +109,7 @@ def _train(own: np.ndarray, impostors: np.ndarray, options: NetworkOptions) -> l
     for step in range(1, options.steps + 1):
         sample = impostors[rng.integers(len(impostors), size=IMPOSTORS)]
         rate = options.learning_rate * (1 - (step - 1) / options.steps)
-        for layer, g, mean, square in zip(layers, gradients(layers, own, sample), means, squares, strict=True):
+        for layer, g, mean, square in zip(layers, gradients(layers, own, shares, sample), means, squares, strict=True):
             g[..., :-1] += options.weight_decay * layer[..., :-1]
             mean += 0.1 * (g - mean)
             square += 0.1 * (np.vecdot(g, g)[..., None] - square)
@@ -115,15 +117,18 @@ def _train(own: np.ndarray, impostors: np.ndarray, options: NetworkOptions) -> l
     return layers
 
 
-def gradients(layers: list[np.ndarray], own: np.ndarray, impostors: np.ndarray) -> list[np.ndarray]:
-    """Back-propagation. `layers` are (M, H, D + 1) and (M, H + 1), offsets last; inputs end in a column of ones."""
+def gradients(layers: list[np.ndarray], own: np.ndarray, shares: np.ndarray, impostors: np.ndarray) -> list[np.ndarray]:
+    """Back-propagation. `layers` are (M, H, D + 1) and (M, H + 1), offsets last; inputs end in a column of ones.
+
+    `shares` (M, n) are the weights of the speakers' own vectors in the loss.
+    """
     first, second = layers
     count, units, width = first.shape
     n = own.shape[1]
     shared = (first.reshape(-1, width) @ impostors.T).reshape(count, units, -1)
     hidden = np.tanh(np.concatenate([first @ own.transpose(0, 2, 1), shared], axis=2))
     errors = 0.5 + 0.5 * np.tanh(0.5 * (second[:, None, :-1] @ hidden + second[:, None, -1:]))  # (M, 1, vectors)
-    errors[..., :n] = (errors[..., :n] - 1) / (2 * n)
+    errors[..., :n] = (errors[..., :n] - 1) * shares[:, None]
     errors[..., n:] /= 2 * len(impostors)
     back = (1 - hidden * hidden) * errors * second[:, :-1, None]
     first_gradient = (back[..., n:].reshape(count * units, -1) @ impostors).reshape(first.shape) + back[..., :n] @ own

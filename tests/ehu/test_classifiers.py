@@ -84,7 +84,7 @@ def test_logistic_matches_on_real_embeddings(shared):
 @pytest.mark.parametrize("train", [train_logistic, lambda *data: train_networks(*data, NetworkOptions(steps=20))])
 def test_a_model_does_not_depend_on_the_others_or_on_the_scoring_route(raw, train):
     impostors, _, tests = raw
-    targets = list(tests.reshape(16, 2, -1))
+    targets = np.array_split(tests, [5, 6, 8, 9, 13, 20])
     scorer = train(targets, impostors).scorer(tests)
     np.testing.assert_allclose(train(targets[2:3], impostors).scorer(tests).matrix()[0], scorer.matrix()[2], atol=0.02)
     rows, columns = np.indices(scorer.shape).reshape(2, -1)
@@ -104,7 +104,7 @@ def test_network_gradients_match_finite_differences():
         return total
 
     start = loss()
-    for layer, gradient in zip(layers, gradients(layers, own, impostors), strict=True):
+    for layer, gradient in zip(layers, gradients(layers, own, np.full((2, 2), 1 / 4), impostors), strict=True):
         for index in np.ndindex(layer.shape):
             layer[index] += 1e-7
             assert (loss() - start) / 1e-7 == pytest.approx(gradient[index], abs=1e-5)
