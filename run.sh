@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Set up .venv if needed, then run a recipe or the tests.
+# Set up .venv if needed, then run a recipe with `speakerbox run`, or the tests.
 #
-#   ./run.sh [--recipe NAME] [OPTION...]   Run demo (the default), speechocean, ivector-challenge or sre10.
+#   ./run.sh [--recipe NAME] [OPTION...]   Run demo (the default), own, speechocean, ivector-challenge or sre10.
 #   ./run.sh --test [PYTEST-ARGUMENT...]   Run the tests.
 #
 # SPEAKERBOX_NO_VENV=1        Use the speakerbox on PATH and install nothing.
@@ -94,7 +94,12 @@ script=$root/recipes/$recipe/run.sh
 if $help; then
   sed -n '2,/^[^#]/s/^# \?//p' "${BASH_SOURCE[0]}"
   echo
-  exec bash "$script" --help
+  if [[ -z ${SPEAKERBOX_NO_VENV:-} && ! -e $venv/.installed ]]; then # Asking for help installs nothing.
+    sed -n '2,/^$/s/^# \?//p' "$script"
+    echo $'\nOptions:'
+    exec sed -sn '/^parse_options/,$d; /^[a-z][a-z0-9_]*=/{:a; s/^\([^=]*\)_/\1-/; ta; s/^/  --/p}' "$script" "$root"/recipes/{recipe,lib}.sh
+  fi
+  arguments=(--help)
 fi
 set_up
-exec bash "$script" "${arguments[@]}"
+exec speakerbox run "$recipe" "${arguments[@]}"

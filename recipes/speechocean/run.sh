@@ -19,14 +19,19 @@ num_full_iters=0                       # UBM iterations with full covariances.
 ivector_dim=100                        # Dimensions of an i-vector.
 extractor_iters=10                     # EM iterations of the extractor.
 parse_options "$@"
-[[ -n $corpus$trials ]] || die "--corpus DIR is needed. $root/recipes/speechocean/README.md says where to get the corpus."
-if $phonetic; then vad=phones tandem=true; fi
+[[ -n $corpus${trials[*]} ]] || die "--corpus DIR is needed. $root/recipes/speechocean/README.md says where to get the corpus."
+if $phonetic; then
+  [[ $vad == phones ]] || unused "with --phonetic, which detects speech by phones" vad
+  $tandem || unused "with --phonetic, which appends tandem features" tandem
+  vad=phones tandem=true
+fi
 begin
 
 data=$exp/data feats=$exp/feats ivectors=$exp/ivectors
+dev=scp:$ivectors/dev.scp lists=$ivectors/dev eval=scp:$ivectors/eval.scp key=$data/trials
 
 if stage 0 "Prepare the data" "$corpus/train" "$corpus/test"; then
-  launch "$exp/log/prepare" speakerbox speechocean-prepare "$corpus" "$data"
+  launch --always "$exp/log/prepare" speakerbox speechocean-prepare "$corpus" "$data"
 fi
 
 front_end=(--mfcc-config="$mfcc_config" --delta-order="$delta_order" --norm="$norm" --vad="$vad" --skip-bad="$skip_bad")
@@ -47,28 +52,54 @@ if stage 3 "I-vector extractor" "${extractor[@]}"; then
 fi
 
 if stage 4 "I-vectors and trials"; then
-  shift_ms=$(config_number "$mfcc_config" frame-shift)
   for set in dev eval; do
-    "$steps/extract_ivectors.sh" ${shift_ms:+--frame-shift="$shift_ms"} \
+    "$steps/extract_ivectors.sh" --mfcc-config="$mfcc_config" --data="$data/$set" \
       "$exp/extractor/final.h5" "$feats/$set/feats.scp" "$ivectors/$set"
-    # Without the utterances that --skip-bad left out, which the features stage has named and counted.
-    rm -f "$ivectors/$set.utt2spk"
-    if [[ -f $data/$set/utt2spk ]]; then
-      awk 'NR == FNR { kept[$1]; next } $1 in kept' "$ivectors/$set.scp" "$data/$set/utt2spk" >"$ivectors/$set.utt2spk"
-    fi
   done
-  launch --once "$exp/log/trials" speakerbox trials-all-pairs "$ivectors/eval.utt2spk" "$data/trials"
+  launch "$exp/log/trials" speakerbox trials-all-pairs "$ivectors/eval.utt2spk" "$key"
 fi
 
-dev_vectors=scp:$ivectors/dev.scp dev_utt2spk=$ivectors/dev.utt2spk dev_utt2dur=$ivectors/dev.utt2dur
-enroll_vectors=scp:$ivectors/eval.scp test_vectors=$enroll_vectors main_trials=$data/trials
-backend_stages 5
+if stage 5 "Cosine baselines" "$dev" "$eval" "$key"; then
+  launch "$exp/cosine/log/whiten" speakerbox whiten --train="$dev" --write-transform="$exp/cosine/cosine.h5"
+  score speakerbox cosine-score --transform="$exp/cosine/cosine.h5" "$eval" "$eval" "$key" "$exp/scores/cosine.txt"
+  launch "$exp/cosine/log/centre" speakerbox whiten --whiten=false --train="$dev" --write-transform="$exp/cosine/centred.h5"
+  score speakerbox cosine-score --transform="$exp/cosine/centred.h5" "$eval" "$eval" "$key" "$exp/scores/cosine-centred.txt"
+fi
+
+paper=(--rounds="$rounds" --max-iter="$max_iter" --rank="$rank")
+if stage 6 "The paper's loop" "${paper[@]}" "skip=$skip_paper" && ! $skip_paper; then
+  "$steps/self_train.sh" --preset paper "${paper[@]}" "$dev" "$exp/paper"
+  for round in $(seq "$rounds"); do
+    score speakerbox plda-score "$exp/paper/round$round/plda.h5" "$eval" "$eval" "$key" "$exp/scores/paper-round$round.txt"
+  done
+fi
+
+hints=(--utt2dur="$(if_exists "$lists.utt2dur")" --utt2reco="$(if_exists "$lists.utt2reco")")
+if stage 7 "The default system" "${hints[@]}"; then
+  "$steps/self_train.sh" "${hints[@]}" "$dev" "$exp/default"
+  score speakerbox plda-score "$exp/default/final.h5" "$eval" "$eval" "$key" "$exp/scores/default.txt"
+fi
+
+# The only stage that sees the speakers of the training vectors.
+if stage 8 "Supervised PLDA" "$lists.utt2spk" && [[ -f $lists.utt2spk ]]; then
+  launch "$exp/supervised/log/train" speakerbox plda-train --skip-unlabelled "$dev" "$lists.utt2spk" "$exp/supervised/final.h5"
+  score speakerbox plda-score "$exp/supervised/final.h5" "$eval" "$eval" "$key" "$exp/scores/supervised.txt"
+fi
 
 if stage 9 "Report"; then
-  backend_table | write_results "speechocean762" "\
+  launch "$exp/log/report" \
+    speakerbox scores-report --baseline=cosine --plot="$exp/det.png" "$key" "${systems[@]}" \> "$stage_dir/table.md"
+  cat >"$exp/results.md" <<EOF
+# speechocean762
+
 Trained on $(wc -l <"$ivectors/dev.scp") of $(wc -l <"$data/dev/wav.scp") utterances; only \`supervised\` sees their speakers.
 The trials are all pairs of $(wc -l <"$ivectors/eval.scp") of $(wc -l <"$data/eval/wav.scp") other utterances.
 Front end: --vad $vad, --norm $norm, --tandem $tandem, $num_gauss Gaussians, $ivector_dim dimensions.
-Each speaker was probably recorded at one sitting, so the error rates are optimistic."
+Each speaker was probably recorded at one sitting, so the error rates are optimistic.
+
+$(<"$stage_dir/table.md")
+
+![DET curves](det.png)
+EOF
 fi
 finish

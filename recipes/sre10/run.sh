@@ -35,10 +35,17 @@ caps=32,38,64,100,150,200,250,400    # The iteration caps of Table 2.
 parse_options "$@"
 [[ $caps =~ ^[1-9][0-9]*(,[1-9][0-9]*)*$ ]] || die "--caps takes whole numbers with commas between, not '$caps'"
 [[ -z $data || -z $ivectors ]] || die "give --data or --ivectors, not both"
-[[ -n $corpus$sre10$data$ivectors$trials ]] ||
+[[ -n $corpus$sre10$data$ivectors${trials[*]} ]] ||
   die "say where the corpora are, with --corpus DIR or in $root/conf/sre10.conf. Without them, see recipes/sre10/README.md."
+discs=("sre10=$sre10" "swb2-phase1=$swb2_phase1" "swb2-phase2=$swb2_phase2" "swb2-phase3=$swb2_phase3"
+  "sre04=$sre04" "sre05=$sre05" "sre06=$sre06" "sre08=$sre08")
+[[ -z $data$ivectors ]] || unused "with --data or --ivectors" corpus sre{10,04,05,06,08} swb2_phase{1,2,3} \
+  speaker_list condition gender extended
+[[ -z $ivectors ]] || unused "with --ivectors" mfcc_config phones labels posteriors tandem_dim skip_bad \
+  num_gauss ubm_iters ivector_dim extractor_iters
+$phones || [[ -n $posteriors ]] || unused "without --phones or --posteriors" tandem_dim
+if $skip_paper; then unused "with --skip-paper" caps; fi
 begin
-sets=(dev enroll test) corpora=
 
 # need FILE...: the user's own files are there.
 need() {
@@ -46,59 +53,48 @@ need() {
   for file; do [[ -f $file ]] || die "$file is missing"; done
 }
 
-# In a Kaldi data folder, an utterance whose speaker is unknown is its own speaker. Supervised training leaves it out.
-list_labelled() {
-  local list=$exp/ivectors/dev.utt2spk
-  rm -f "$list"
-  [[ -f $data/dev/utt2spk ]] || return 0
-  awk '{ sub(/\r$/, "") } NF && $1 != $2 ""' "$data/dev/utt2spk" >"$list"
-  [[ -s $list ]] || rm "$list"
-}
+corpora=
+if [[ -n $ivectors ]]; then
+  ivectors=$(realpath -- "$ivectors") about="The vectors and trials in $(code "$ivectors")."
+  need "$ivectors"/{dev,enroll,test}.scp "$ivectors/trials"
+  key=$ivectors/trials enroll_map=$ivectors/enroll.spk2utt
+elif [[ -n $data ]]; then
+  data=$(realpath -- "$data") about="The data folders and trials in $(code "$data")."
+  need "$data"/{dev,enroll,test}/wav.scp "$data/trials"
+  [[ ! -f $data/enroll/utt2spk || -f $data/enroll/spk2utt ]] ||
+    die "$data/enroll has utt2spk but no spk2utt. Add it, or remove utt2spk if the trials name single utterances."
+else
+  data=$exp/data corpora=$exp/data/corpora.md
+  about="Condition $condition, $gender, $($extended && echo extended || echo core) lists."
+  [[ ! -f $corpus/MINIATURE ]] || about="$(<"$corpus/MINIATURE") $about"
+  options=(--condition="$condition" --gender="$gender" --extended="$extended")
+  options+=(${corpus:+--corpus="$(realpath -- "$corpus")"} ${speaker_list:+--speaker-list="$speaker_list"})
+  for disc in "${discs[@]}"; do [[ -z ${disc#*=} ]] || options+=(--location="$disc"); done
 
-front_end() {
-  local set options=(--condition="$condition" --gender="$gender" --extended="$extended") name shift_ms sources=()
-
-  if [[ -z $data ]]; then
-    for name in "sre10=$sre10" "swb2-phase1=$swb2_phase1" "swb2-phase2=$swb2_phase2" "swb2-phase3=$swb2_phase3" \
-      "sre04=$sre04" "sre05=$sre05" "sre06=$sre06" "sre08=$sre08"; do
-      [[ -z ${name#*=} ]] || sources+=(--location="$name")
-    done
-    sources+=(${corpus:+--corpus="$(realpath -- "$corpus")"} ${speaker_list:+--speaker-list="$speaker_list"})
-    data=$exp/data
-    if stage 0 "Prepare the data" "${sources[@]}" "${options[@]}"; then
-      launch "$exp/log/prepare" speakerbox sre10-prepare "${sources[@]}" "${options[@]}" "$data"
-    fi
-    about="Condition $condition, $gender, $($extended && echo extended || echo core) lists."
-    [[ ! -f $corpus/MINIATURE ]] || about="$(<"$corpus/MINIATURE") $about"
-    corpora=$data/corpora.md
-  else
-    data=$(realpath -- "$data") about="The data folders and trials in $(code "$data")."
-    need "$data"/{dev,enroll,test}/wav.scp "$data/trials"
-    [[ ! -f $data/enroll/utt2spk || -f $data/enroll/spk2utt ]] ||
-      die "$data/enroll has utt2spk but no spk2utt. Add it, or remove utt2spk if the trials name single utterances."
+  if stage 0 "Prepare the data" "${options[@]}"; then
+    launch --always "$exp/log/prepare" speakerbox sre10-prepare "${options[@]}" "$data"
   fi
+fi
 
-  options=(--mfcc-config="$mfcc_config")
-  local detection="by energy, not by phone labels as in the paper" kind="MFCCs alone, without the paper's tandem features"
-  if $phones || [[ -n $labels ]]; then
-    options+=(--vad=phones) detection="by phone labels"
-  fi
+if [[ -z $ivectors ]]; then
+  ivectors=$exp/ivectors key=$data/trials enroll_map=$data/enroll/spk2utt
+  front_end=(--mfcc-config="$mfcc_config") train_pca=() apply_pca=() sources=()
+  detection="by energy, not by phone labels as in the paper" kind="MFCCs alone, without the paper's tandem features"
+  if $phones || [[ -n $labels ]]; then front_end+=(--vad=phones) detection="by phone labels"; fi
   if $phones || [[ -n $posteriors ]]; then
-    options+=(--tandem=true --tandem-dim="$tandem_dim") kind="MFCCs and $tandem_dim tandem features"
+    train_pca=(--tandem=true --tandem-dim="$tandem_dim") apply_pca=(--tandem-pca="$exp/feats/dev/tandem.h5")
+    kind="MFCCs and $tandem_dim tandem features"
   fi
   about+=" Speech is detected $detection. The features are $kind."
   about+=" The UBM has $num_gauss Gaussians, and the i-vectors $ivector_dim dimensions."
+  for set in dev enroll test; do sources+=("$data/$set" "${labels//\{set\}/$set}" "${posteriors//\{set\}/$set}"); done
 
-  for set in "${sets[@]}"; do sources+=("$data/$set" "${labels//\{set\}/$set}" "${posteriors//\{set\}/$set}"); done
-  if stage 1 Features "${sources[@]}" "${options[@]}" "skip-bad=$skip_bad"; then
-    for set in "${sets[@]}"; do
-      "$steps/make_features.sh" "${options[@]}" --skip-bad="$skip_bad" --labels="${labels//\{set\}/$set}" \
-        --posteriors="${posteriors//\{set\}/$set}" "$data/$set" "$exp/feats/$set"
-      # The other sets take the training set's PCA, and every trial needs their every utterance.
-      if [[ $set == dev && ${options[*]} == *--tandem=true* ]]; then
-        options+=(--tandem-pca="$exp/feats/dev/tandem.h5")
-      fi
-      skip_bad=false
+  if stage 1 Features "${sources[@]}" "${front_end[@]}" "${train_pca[@]}" "skip-bad=$skip_bad"; then
+    options=("${train_pca[@]}" --skip-bad="$skip_bad")
+    for set in dev enroll test; do
+      "$steps/make_features.sh" "${front_end[@]}" "${options[@]}" \
+        --labels="${labels//\{set\}/$set}" --posteriors="${posteriors//\{set\}/$set}" "$data/$set" "$exp/feats/$set"
+      options=("${apply_pca[@]}") # The other sets take the PCA of dev, and the trials need their every utterance.
     done
   fi
 
@@ -113,74 +109,85 @@ front_end() {
   fi
 
   if stage 4 I-vectors "$exp/extractor/final.h5" "$exp"/feats/{dev,enroll,test}/feats.scp; then
-    shift_ms=$(config_number "$mfcc_config" frame-shift)
-    for set in "${sets[@]}"; do
-      "$steps/extract_ivectors.sh" ${shift_ms:+--frame-shift="$shift_ms"} \
-        "$exp/extractor/final.h5" "$exp/feats/$set/feats.scp" "$exp/ivectors/$set"
+    for set in dev enroll test; do
+      "$steps/extract_ivectors.sh" --mfcc-config="$mfcc_config" --data="$data/$set" \
+        "$exp/extractor/final.h5" "$exp/feats/$set/feats.scp" "$ivectors/$set"
     done
-    list_labelled
   fi
-  ivectors=$exp/ivectors main_trials=$data/trials enroll_map=$data/enroll/spk2utt
-}
-
-if [[ -z $ivectors ]]; then
-  front_end
-else
-  ivectors=$(realpath -- "$ivectors") about="The vectors and trials in $(code "$ivectors")."
-  need "$ivectors"/{dev,enroll,test}.scp "$ivectors/trials"
-  main_trials=$ivectors/trials enroll_map=$ivectors/enroll.spk2utt
 fi
-dev_vectors=$ivectors/dev.scp dev_utt2spk=$ivectors/dev.utt2spk dev_utt2dur=$ivectors/dev.utt2dur
-enroll_vectors=$ivectors/enroll.scp test_vectors=$ivectors/test.scp
-[[ -f $enroll_map ]] || enroll_map=
-[[ -f $dev_utt2dur ]] || dev_utt2dur=
-backend_stages 5
+
+dev=$ivectors/dev.scp lists=$ivectors/dev enroll_map=$(if_exists "$enroll_map")
+on_trials=(${enroll_map:+--enroll-map="$enroll_map"} "$ivectors/enroll.scp" "$ivectors/test.scp" "$key")
+
+if stage 5 "Cosine baselines" "$dev" "${on_trials[@]}"; then
+  launch "$exp/cosine/log/whiten" speakerbox whiten --train="$dev" --write-transform="$exp/cosine/cosine.h5"
+  score speakerbox cosine-score --transform="$exp/cosine/cosine.h5" "${on_trials[@]}" "$exp/scores/cosine.txt"
+  launch "$exp/cosine/log/centre" speakerbox whiten --whiten=false --train="$dev" --write-transform="$exp/cosine/centred.h5"
+  score speakerbox cosine-score --transform="$exp/cosine/centred.h5" "${on_trials[@]}" "$exp/scores/cosine-centred.txt"
+fi
+
+paper=(--rounds="$rounds" --max-iter="$max_iter" --rank="$rank")
+if stage 6 "The paper's loop" "${paper[@]}" "skip=$skip_paper" && ! $skip_paper; then
+  "$steps/self_train.sh" --preset paper "${paper[@]}" "$dev" "$exp/paper"
+  for round in $(seq "$rounds"); do
+    score speakerbox plda-score "$exp/paper/round$round/plda.h5" "${on_trials[@]}" "$exp/scores/paper-round$round.txt"
+  done
+fi
+
+hints=(--utt2dur="$(if_exists "$lists.utt2dur")" --utt2reco="$(if_exists "$lists.utt2reco")")
+if stage 7 "The default system" "${hints[@]}"; then
+  "$steps/self_train.sh" "${hints[@]}" "$dev" "$exp/default"
+  score speakerbox plda-score "$exp/default/final.h5" "${on_trials[@]}" "$exp/scores/default.txt"
+fi
+
+# The only stage that sees the speakers of the training vectors.
+if stage 8 "Supervised PLDA" "$lists.utt2spk" && [[ -f $lists.utt2spk ]]; then
+  launch "$exp/supervised/log/train" speakerbox plda-train --skip-unlabelled "$dev" "$lists.utt2spk" "$exp/supervised/final.h5"
+  score speakerbox plda-score "$exp/supervised/final.h5" "${on_trials[@]}" "$exp/scores/supervised.txt"
+fi
 
 # Table 2: the fourth round again, from the same similarities, stopped after other numbers of iterations.
 round=$((rounds < 4 ? rounds : 4))
-
-cap_system() {
-  local dir=$exp/caps/$1 clusters
-  launch --once "$dir/log/cluster" speakerbox ap-cluster --max-iter="$1" --similarity="$similarity" \
-    --neighbours="$exp/caps/neighbours.$JOB.h5" --report="$dir/clustering.json" "$dev_vectors" "$dir/utt2spk"
-  # Stopped too early, clustering gives one cluster or only singletons, from which PLDA can learn nothing.
-  clusters=$(awk '!seen[$2]++ { n++ } END { print n < NR ? n : 0 }' "$dir/utt2spk")
-  ((clusters > 1)) || return 0
-  launch --once "$dir/log/plda" speakerbox plda-train --preset=paper --rank="$rank" \
-    --transform="$exp/paper/transform.h5" "$dev_vectors" "$dir/utt2spk" "$dir/plda.h5"
-  plda_system "cap$1" "$dir/plda.h5"
-}
-
 similarity=$exp/paper/round$round/similarity.h5
-if stage 9 "Iteration caps" "caps=$caps" "$similarity"; then
-  launch --once --jobs "$nj" "$exp/caps/log/neighbours" \
-    speakerbox neighbours-find --job="$JOB/$nj" --similarity="$similarity" "$dev_vectors" "$exp/caps/neighbours.$JOB.h5"
-  for cap in ${caps//,/ }; do cap_system "$cap"; done
+if stage 9 "Iteration caps" "caps=$caps" "$similarity" && ! $skip_paper; then
+  launch --jobs "$nj" "$exp/caps/log/neighbours" \
+    speakerbox neighbours-find --job="$JOB/$nj" --similarity="$similarity" "$dev" "$exp/caps/neighbours.$JOB.h5"
+  for cap in ${caps//,/ }; do
+    dir=$exp/caps/$cap
+    launch "$dir/log/cluster" speakerbox ap-cluster --max-iter="$cap" --similarity="$similarity" \
+      --neighbours="$exp/caps/neighbours.$JOB.h5" --report="$dir/clustering.json" "$dev" "$dir/utt2spk"
+    # Stopped too early, clustering gives one cluster or only singletons, from which PLDA can learn nothing.
+    awk '!seen[$2]++ { n++ } END { exit n == 1 || n == NR }' "$dir/utt2spk" || continue
+    launch "$dir/log/plda" speakerbox plda-train --preset=paper --rank="$rank" --transform="$exp/paper/transform.h5" \
+      "$dev" "$dir/utt2spk" "$dir/plda.h5"
+    score speakerbox plda-score "$dir/plda.h5" "${on_trials[@]}" "$exp/scores/cap$cap.txt"
+  done
 fi
 
-report_caps() {
-  local cap systems=() runs=()
-  printf '\n## Table 2: round %s at each cap on the clustering iterations\n\n' "$round"
-  for cap in ${caps//,/ }; do
-    if [[ -f $exp/scores/cap$cap.txt ]]; then
-      systems+=("cap$cap") runs+=("$exp/caps/$cap/clustering.json" "$exp/scores/cap$cap.txt")
-    else
-      printf 'With a cap of %s, clustering found no speakers to train on.\n\n' "$cap"
-    fi
-  done
-  ((${#systems[@]})) || return 0
-  [[ ! -f $dev_utt2spk ]] || systems=(supervised "${systems[@]}")
-  report_table "$main_trials" "${systems[@]}"
-  launch "$exp/log/fitness" speakerbox plot-fitness "$main_trials" "${runs[@]}" "$exp/fitness.png" \> "$exp/log/fitness.md"
-  printf '\n## Figure 2: EER and fitness\n\n%s\n\n![EER and fitness](fitness.png)\n' "$(<"$exp/log/fitness.md")"
-}
-
 if stage 10 Report; then
+  table1=() table2=() runs=()
+  for scores in "${systems[@]}"; do
+    name=$(basename "$scores" .txt)
+    [[ $name == cap* ]] || table1+=("$scores")
+    [[ $name != cap* && $name != supervised ]] || table2+=("$scores")
+    [[ $name != cap* ]] || runs+=("$exp/caps/${name#cap}/clustering.json" "$scores")
+  done
+  launch "$exp/log/table1" \
+    speakerbox scores-report --baseline=cosine --plot="$exp/det.png" "$key" "${table1[@]}" \> "$stage_dir/table1.md"
+  if ((${#runs[@]})); then
+    launch "$exp/log/table2" speakerbox scores-report "$key" "${table2[@]}" \> "$stage_dir/table2.md"
+    launch "$exp/log/fitness" speakerbox plot-fitness "$key" "${runs[@]}" "$exp/fitness.png" \> "$stage_dir/fitness.md"
+  fi
   {
-    [[ -z $corpora ]] || printf '%s\n\n' "$(<"$corpora")"
-    printf '## Table 1: the systems, with at most %s clustering iterations a round\n\n' "$max_iter"
-    backend_table
-    report_caps
-  } | write_results "NIST SRE 2010" "$about"
+    printf '%s\n\n' "# NIST SRE 2010" "$about" ${corpora:+"$(<"$corpora")"} \
+      "## Table 1: the systems$($skip_paper || echo ", with at most $max_iter clustering iterations a round")" \
+      "$(<"$stage_dir/table1.md")" "![DET curves](det.png)"
+    $skip_paper || printf '## Table 2: round %s at each cap on the clustering iterations\n\n' "$round"
+    $skip_paper || for cap in ${caps//,/ }; do
+      [[ -f $exp/scores/cap$cap.txt ]] || printf 'With a cap of %s, clustering found no speakers to train on.\n\n' "$cap"
+    done
+    ((${#runs[@]} == 0)) || printf '%s\n\n' "$(<"$stage_dir/table2.md")" \
+      "## Figure 2: EER and fitness" "$(<"$stage_dir/fitness.md")" "![EER and fitness](fitness.png)"
+  } >"$exp/results.md"
 fi
 finish

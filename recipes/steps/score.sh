@@ -9,13 +9,4 @@
 whole=false # Run the command once, without --job.
 parse_options "$@"
 ((${#args[@]} >= 3)) || usage
-trials=${args[0]} scores=${args[1]} scorer=("${args[@]:2}")
-log=$(dirname -- "$scores")/log/$(basename -- "$scores" .txt)
-
-if $whole || ((nj == 1)); then
-  launch "$log" "${scorer[@]}" "$trials" "$scores"
-else
-  launch --jobs "$nj" "$log" "${scorer[@]}" --job="$JOB/$nj" "$trials" "$log.$JOB.scores"
-  merge "$scores" "$log.$JOB.scores"
-  rm -- "$log".[0-9]*.scores
-fi
+score --whole="$whole" "${args[@]:2}" "${args[0]}" "${args[1]}"

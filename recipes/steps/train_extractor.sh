@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Train an i-vector extractor, <dir>/final.h5, which carries its UBM. A second run continues from the last finished
-# iteration. One job is one process with threads; more jobs gather accumulators through --cmd.
+# iteration. On one machine it is one process with threads. Through another --cmd, --nj jobs gather accumulators.
 #
 # Usage: train_extractor.sh [options] <ubm.h5> <feats.scp> <dir>
 #  e.g.: train_extractor.sh --ivector-dim 500 --nj 20 exp/ubm/final.h5 exp/feats/dev/feats.scp exp/extractor
@@ -17,29 +17,26 @@ parse_options "$@"
 ubm=${args[0]} dir=${args[2]}
 inputs=(${posteriors:+--posteriors="scp:$posteriors"} "$ubm" "scp:${args[1]}")
 start=(--ivector-dim="$ivector_dim" --seed="$seed")
-mkdir -p -- "$dir"
 
-if ((nj == 1)); then
-  launch --once "$dir/log/train" \
-    speakerbox extractor-train "${start[@]}" --num-iters="$num_iters" "${inputs[@]}" "$dir/final.h5"
+if ! $spread; then
+  launch "$dir/log/train" speakerbox extractor-train "${start[@]}" --num-iters="$num_iters" "${inputs[@]}" "$dir/final.h5"
   exit
 fi
 
-# iterate NUMBER MODEL NEXT INPUT...
-iterate() {
-  if ! $have_stats; then
-    launch --once --jobs "$nj" "$dir/log/stats" speakerbox baum-welch-stats --job="$JOB/$nj" "${@:4}" "$dir/stats.$JOB.h5"
-    have_stats=true
-  fi
-  launch --jobs "$nj" "$dir/log/acc$1" speakerbox extractor-acc-stats "$2" "$dir/stats.$JOB.h5" "$dir/acc.$JOB.h5"
-  launch "$dir/log/update$1" speakerbox extractor-update "$2" "$dir/acc.$JOB.h5" "$3"
-  rm -- "$dir"/acc.[0-9]*.h5
-}
-
+launch "$dir/log/init" speakerbox extractor-init "${start[@]}" "$ubm" "$dir/0.h5"
 have_stats=false
-launch --once "$dir/log/init" speakerbox extractor-init "${start[@]}" "$ubm" "$dir/0.h5"
 for ((i = 1; i <= num_iters; i++)); do
-  once "$dir/log/iteration$i.done" iterate "$i" "$dir/$((i - 1)).h5" "$dir/$i.h5" "${inputs[@]}"
+  extractor=$dir/$((i - 1)).h5
+  if outdated "$dir/log/iteration$i" "${inputs[@]}" "$extractor" "$dir/$i.h5"; then
+    $have_stats || launch --jobs "$nj" "$dir/log/stats" \
+      speakerbox baum-welch-stats --job="$JOB/$nj" "${inputs[@]}" "$dir/stats.$JOB.h5"
+    have_stats=true
+    launch --always --jobs "$nj" "$dir/log/acc$i" \
+      speakerbox extractor-acc-stats "$extractor" "$dir/stats.$JOB.h5" "$dir/acc.$JOB.h5"
+    launch --always "$dir/log/update$i" speakerbox extractor-update "$extractor" "$dir/acc.$JOB.h5" "$dir/$i.h5"
+    rm -- "$dir"/acc.[0-9]*.h5
+    up_to_date
+  fi
 done
-once "$dir/log/final.done" merge "$dir/final.h5" "$dir/$num_iters.h5"
+merge "$dir/final.h5" "$dir/$num_iters.h5"
 rm -f -- "$dir"/stats.[0-9]*.h5

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Train a universal background model, <dir>/final.h5. A second run continues from the last finished iteration.
-# One job is one process with threads; more jobs gather accumulators through --cmd. The model is the same either way.
+# On one machine it is one process with threads. Through another --cmd, --nj jobs gather accumulators for the same model.
 #
 # Usage: train_ubm.sh [options] <feats.scp> <dir>
 #  e.g.: train_ubm.sh --num-gauss 1024 --num-full-iters 4 --subsample 5 exp/feats/dev/feats.scp exp/ubm
@@ -20,27 +20,27 @@ parse_options "$@"
 feats=scp:${args[0]} dir=${args[1]}
 frames=(--subsample="$subsample" ${posteriors:+--posteriors="scp:$posteriors"})
 start=(--num-gauss="$num_gauss" --num-frames="$num_frames" --num-iters-init="$num_iters_init" --seed="$seed")
-mkdir -p -- "$dir"
+iterations=(--num-iters="$num_iters" --num-full-iters="$num_full_iters")
+if [[ -n $posteriors ]]; then
+  unused "with --posteriors, which fix the alignment" num_gauss num_iters num_frames num_iters_init seed
+  num_iters=1 num_full_iters=$((num_full_iters > 0))
+  start=() iterations=(--num-full-iters="$num_full_iters")
+fi
 
-if ((nj == 1)); then
-  launch --once "$dir/log/train" speakerbox ubm-train "${start[@]}" "${frames[@]}" \
-    --num-iters="$num_iters" --num-full-iters="$num_full_iters" "$feats" "$dir/final.h5"
+if ! $spread; then
+  launch "$dir/log/train" speakerbox ubm-train "${start[@]}" "${iterations[@]}" "${frames[@]}" "$feats" "$dir/final.h5"
   exit
 fi
 
-# The alignment is fixed, so a second iteration would change nothing.
-if [[ -n $posteriors ]]; then num_iters=1 num_full_iters=$((num_full_iters > 0)); fi
-
-# iterate NUMBER MODEL NEXT FEATS OPTION...
-iterate() {
-  launch --jobs "$nj" "$dir/log/acc$1" speakerbox ubm-acc-stats --job="$JOB/$nj" "${@:5}" "$2" "$4" "$dir/acc.$JOB.h5"
-  launch "$dir/log/update$1" speakerbox ubm-update "$2" "$dir/acc.$JOB.h5" "$3"
-  rm -- "$dir"/acc.[0-9]*.h5
-}
-
-launch --once "$dir/log/init" speakerbox ubm-init "${start[@]}" "${frames[@]}" "$feats" "$dir/0.h5"
+launch "$dir/log/init" speakerbox ubm-init "${start[@]}" "${frames[@]}" "$feats" "$dir/0.h5"
 for ((i = 1; i <= num_iters + num_full_iters; i++)); do
-  once "$dir/log/iteration$i.done" \
-    iterate "$i" "$dir/$((i - 1)).h5" "$dir/$i.h5" "$feats" "${frames[@]}" --full-covariance=$((i > num_iters))
+  options=("${frames[@]}" --full-covariance=$((i > num_iters))) ubm=$dir/$((i - 1)).h5
+  if outdated "$dir/log/iteration$i" "${options[@]}" "$ubm" "$feats" "$dir/$i.h5"; then
+    launch --always --jobs "$nj" "$dir/log/acc$i" \
+      speakerbox ubm-acc-stats --job="$JOB/$nj" "${options[@]}" "$ubm" "$feats" "$dir/acc.$JOB.h5"
+    launch --always "$dir/log/update$i" speakerbox ubm-update "$ubm" "$dir/acc.$JOB.h5" "$dir/$i.h5"
+    rm -- "$dir"/acc.[0-9]*.h5
+    up_to_date
+  fi
 done
-once "$dir/log/final.done" merge "$dir/final.h5" "$dir/$((i - 1)).h5"
+merge "$dir/final.h5" "$dir/$((i - 1)).h5"

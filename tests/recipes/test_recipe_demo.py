@@ -50,7 +50,8 @@ def test_another_list_is_scored_by_a_moved_experiment_in_more_jobs_than_trials(d
     chosen = [next(row for row in rows if row[2] == label) for label in ("target", "nontarget")]
     (tmp_path / "two").write_text("".join(f"{b} {a} {label}\n" for a, b, label in chosen))
     before = times(exp)
-    assert list(error_rates(run_sh("--exp", exp, "--trials", tmp_path / "two", "--nj", 3).stdout)) == SYSTEMS
+    jobs = ["--nj", 3, "--cmd", "speakerbox launch --max-jobs-run=2"]
+    assert list(error_rates(run_sh("--exp", exp, "--trials", tmp_path / "two", *jobs).stdout)) == SYSTEMS
     assert times(exp).items() >= before.items()
     assert str(exp / "default/final.h5") in (exp / "rescored/two/log/default.1.log").read_text()
     for name in SYSTEMS:
@@ -76,16 +77,45 @@ def test_other_data_replaces_every_result(demo, tmp_path):
 
     (tmp_path / "other").mkdir()
     (tmp_path / "other/unlabelled").write_text((tmp_path / "unlabelled").read_text() + "\n")
-    run_sh(*options, "--trials", tmp_path / "other/unlabelled")
+    shutil.rmtree(exp / "rescored")
+    run_sh(*options, "--trials", tmp_path / "unlabelled", "--trials", tmp_path / "other/unlabelled")
     assert sorted(path.name for path in (exp / "rescored").iterdir()) == ["unlabelled", "unlabelled-2"]
     elsewhere = ["--corpus", tmp_path / "other", "--exp", exp, "--trials", tmp_path / "unlabelled"]
-    assert "which are not those of" in run_sh(*elsewhere, ok=False).stderr
+    assert "its --corpus was" in run_sh(*elsewhere, ok=False).stderr
+    assert "its --rounds was '1', not '3'" in run_sh(*elsewhere[2:], "--rounds", 3, ok=False).stderr
 
     (tmp_path / "corpus/dev.utt2spk").write_text("".join(labels[::2]))  # some labels, added later
     assert "supervised" in error_rates(run_sh(*options, "--stage", 4).stdout)
 
     shutil.copy(tmp_path / "corpus/dev.ark", tmp_path / "corpus/eval.ark")
     assert "have changed or moved" in run_sh("--exp", exp, "--trials", tmp_path / "unlabelled", ok=False).stderr
+
+
+def test_skipping_the_paper_s_loop_takes_its_rows_away(demo, tmp_path):
+    exp = shutil.copytree(demo[0], tmp_path / "exp")
+    text = run_sh("--corpus", demo[1], "--exp", exp, "--skip-paper", "--stage", 2).stdout
+    assert list(error_rates(text)) == [name for name in SYSTEMS if "paper" not in name]
+    assert not list(exp.glob("scores/paper*"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "demo --corpus=x --seed=1",
+        "demo --skip-paper --rounds=2",
+        "demo --trials=x --stage=2",
+        "speechocean --corpus=x --phonetic --vad=energy",
+        "speechocean --corpus=x --phonetic --tandem=false",
+        "ivector-challenge --corpus=. --stand-in=--dim=9",
+        "sre10 --ivectors=x --num-gauss=8",
+        "sre10 --data=x --gender=male",
+        "sre10 --corpus=x --tandem-dim=4",
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused_before_any_work(line, tmp_path):
+    message = shell("speakerbox", "run", *line.split(), cwd=tmp_path, ok=False).stderr
+    assert f"{line.split()[-1].partition('=')[0]} does nothing with" in message
+    assert not list(tmp_path.iterdir())
 
 
 def test_without_a_corpus_it_simulates_one(tmp_path):

@@ -22,6 +22,7 @@ num_iters=5 # Iterations.
 fast=false
 name=
 parse_options "$@"
+if $fast; then unused "with --fast" num_iters; fi
 echo "$num_iters|$fast|$name|$nj|${args[*]}"
 """
 
@@ -42,11 +43,12 @@ def test_options(tmp_path, args, printed):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        (["--root=/"], "unknown option --root"),
-        (["--num-iters", "many"], "takes a number"),
-        (["--num-iters"], "needs a value"),
-        (["--fast=maybe"], "true or false"),
-        (["--nj", "0"], "from 1 up"),
+        (["--root=/"], "No such option"),
+        (["--num-iters", "many"], "not a valid integer"),
+        (["--num-iters"], "requires an argument"),
+        (["--fast=maybe"], "not a valid boolean"),
+        (["--nj", "0"], "not in the range"),
+        (["--fast", "--num-iters=5"], "--num-iters does nothing with --fast"),
         (["--cmd", ""], "--cmd is empty"),
         (["--config", "absent"], "cannot read"),
     ],
@@ -66,7 +68,7 @@ def test_option_files_as_people_save_them_and_the_command_line_wins(tmp_path):
 def test_help_lists_the_options(tmp_path):
     text = shell(script(tmp_path, OPTIONS), "--help").stdout
     assert text.startswith("What it does.")
-    assert "--num-iters Iterations. [5]" in " ".join(text.split())
+    assert "--num-iters N Iterations. [default: 5" in " ".join(text.split())
 
 
 def kaldi_launcher(name, *marks):
@@ -111,8 +113,8 @@ def test_launch_keeps_words_as_they_are_and_has_pipefail(tmp_path, cmd, name):
     assert not (tmp_path / name / "went on").exists()
 
 
-def test_once_redoes_work_when_anything_that_it_rests_on_changes(tmp_path):
-    step = script(tmp_path, 'work() { echo ran; cp "${2#scp:}" "${3#--out=}"; }\nonce stamp work "$@"')
+def test_a_step_is_redone_when_anything_that_it_rests_on_changes(tmp_path):
+    step = script(tmp_path, 'if outdated log "$@"; then echo ran; cp "${2#scp:}" "${3#--out=}"; up_to_date; fi')
     archive, listing, output = tmp_path / "my x.ark", tmp_path / "in.scp", tmp_path / "out"
     archive.write_text("old")
     listing.write_text(f"a {archive}:12\n")
@@ -141,6 +143,9 @@ def test_once_redoes_work_when_anything_that_it_rests_on_changes(tmp_path):
     [
         ("ark:gunzip -c 'my x.gz'|cat - |", "my x.gz"),
         ("ark,s,cs:copy-vector scp:x.scp ark:- |", "x.ark"),
+        ("--train=ark:cat 'dev.ark' e*.ark|", "eval.ark"),
+        ("htk:a,b", "a,b/x.htk"),
+        ("scp:wav.scp", "my x.flac"),
         ("npy:x.npy,names", "x.npy"),
         ("npy:x.npy,names", "names"),
         ("x.npy", "x.ids"),
@@ -148,10 +153,11 @@ def test_once_redoes_work_when_anything_that_it_rests_on_changes(tmp_path):
         ("ark,scp:a,b/x.ark,a,b/x.scp", "a,b/x.ark"),
     ],
 )
-def test_once_sees_the_files_behind_any_table(tmp_path, table, file):
-    step = script(tmp_path, 'once stamp echo "$1"')
+def test_a_step_sees_the_files_behind_any_table(tmp_path, table, file):
+    step = script(tmp_path, 'if outdated log "$1"; then echo ran; up_to_date; fi')
     (tmp_path / "a,b").mkdir()
     (tmp_path / "x.scp").write_text("a x.ark:2\n")
+    (tmp_path / "wav.scp").write_text("a flac -dc 'my x.flac' |\n")
     runs = []
     for content in ("old", None, "newer"):
         if content:
@@ -170,12 +176,12 @@ def test_one_command_takes_the_files_of_all_jobs_by_name(tmp_path):
     """A folder's listing can lag on a network file system, and a missing part must be an error."""
     step = script(tmp_path, 'nj=2; launch log/a echo first "--part=$JOB.h5" last')
     shell(step, cwd=tmp_path)
-    assert (tmp_path / "log/a.log").read_text().endswith("\nfirst --part=1.h5 --part=2.h5 last\n")
+    assert "\nfirst --part=1.h5 --part=2.h5 last\n" in (tmp_path / "log/a.log").read_text()
 
 
 def test_a_failed_job_shows_its_log_and_a_finished_one_its_warnings(tmp_path):
     step = script(tmp_path, "launch log/a echo 'x2: warning: odd'; launch log/b sh -c 'echo why; exit 3'")
-    expected = "x2: warning: odd\nstep.sh: error: a job failed with status 3. Its log is log/b.log\n  why\n"
+    expected = "x2: warning: odd\nrecipe-launch: error: job 1 failed with status 3. Its log is log/b.log\n  why\n"
     assert shell(step, cwd=tmp_path, ok=False).stderr == expected
 
 
@@ -194,10 +200,10 @@ size=1
 fail=false
 parse_options "$@"
 begin
-if stage 0 First input "size=$size"; then once "$exp/a.done" cp input "$exp/a"; fi
-if stage 1 Second; then once "$exp/b.done" cp "$exp/a" hidden "$exp/scores"; ! $fail || false; fi
-if optional_stage 2 Third; then :; fi
-if stage 3 Report; then cat "$exp/a" | write_results Title "$(code 'a`b')"; fi
+if stage 0 First input "size=$size"; then launch "$exp/a" cp input "$exp/a"; fi
+if stage 1 Second; then launch "$exp/b" cp "$exp/a" hidden "$exp/scores"; ! $fail || false; fi
+if stage --optional 2 Third; then :; fi
+if stage 3 Report; then { code 'a`b' && cat "$exp/a"; } >"$exp/results.md"; fi
 finish
 """
 
@@ -215,7 +221,11 @@ def test_stages_resume_only_after_finished_ones(recipe):
     recipe("--fail", ok=False)
     assert "stage 1 (Second) has not finished" in recipe("--stage", 2, ok=False).stderr
     assert recipe("--stage", 1, "--stop-stage", 1).stdout == ""
-    assert recipe("--stage", 3).stdout == "# Title\n\n`` a`b ``\n\none\n"
+    assert recipe("--stage", 3).stdout == "`` a`b ``\none\n"
+
+
+def test_stage_minus_one_runs_them_all(recipe):
+    assert recipe("--stage", -1).stderr.count("step.sh: stage ") == 4
 
 
 def test_stages_never_rest_on_other_data_or_settings(recipe, tmp_path):
@@ -254,19 +264,25 @@ def test_set_up_happens_once_and_survives_interruption(tmp_path):
     """With a stand-in for Python and pip, since a real installation takes a minute."""
     checkout = tmp_path / AWKWARD
     (checkout / "recipes/demo").mkdir(parents=True)
-    (checkout / "recipes/demo/run.sh").write_text("echo recipe")
+    (checkout / "recipes/demo/run.sh").write_text("#!/bin/bash\n# What it does.\n\nnum_iters=3 # Iterations.\n")
+    for name in ("lib.sh", "recipe.sh"):
+        shutil.copy(ROOT / "recipes" / name, checkout / "recipes")
     (checkout / "pyproject.toml").write_text("one")
     shutil.copy(ROOT / "run.sh", checkout)
     python = tmp_path / "python"
     python.write_text(
         """#!/bin/bash
         case $2 in
-          venv) mkdir -p "$3/bin" && cp "$0" "$3/bin" ;;
+          venv) mkdir -p "$3/bin" && cp "$0" "$3/bin" && cp "$0" "$3/bin/speakerbox" ;;
+          demo) echo recipe ;;
           pip) echo "${@: -1}" >>calls && sleep 0.2 && [[ ! -e broken ]] ;;
         esac"""
     )
     python.chmod(0o755)
     env = {"SPEAKERBOX_NO_VENV": "", "SPEAKERBOX_EXTRAS": "", "PYTHON": str(python)}
+
+    text = shell(checkout / "run.sh", "--help", env=env).stdout
+    assert "--num-iters=3" in text and "--stop-stage" in text and not (checkout / ".venv").exists()
 
     (checkout / "broken").touch()
     assert "could not install" in shell(checkout / "run.sh", env=env, ok=False).stderr

@@ -8,15 +8,18 @@ import pytest
 import soundfile
 from recipe_helpers import ROOT, run_sh, shell
 from scipy.signal import lfilter
-from test_ivector_commands import FEATURES, write
 
 from speakerbox.io.lists.text import read_durations, read_map
-from speakerbox.io.tables.access import read_matrices, read_vectors
+from speakerbox.io.tables.access import read_matrices, read_vectors, table_writer
 
 
 def test_steps_in_jobs_resume_and_match_one_process(tmp_path, monkeypatch, run):
     monkeypatch.chdir(tmp_path)
-    write("feats", FEATURES)
+    rng = np.random.default_rng(1)
+    features = {f"u{i}": rng.normal(rng.normal(size=3), size=(100, 3)).astype(np.float32) for i in range(30)}
+    with table_writer("ark,scp:feats.ark,feats.scp") as writer:
+        for key, frames in features.items():
+            writer.write(key, frames)
     # A launcher that loses one accumulation job of the second iteration, once.
     Path("launcher").write_text(
         'echo "$*" >>launched\n'
@@ -43,7 +46,7 @@ def test_steps_in_jobs_resume_and_match_one_process(tmp_path, monkeypatch, run):
     run("extractor-train", *extractor, "ubm.h5", "feats.scp", "extractor.h5")
     run("extract-ivectors", "extractor.h5", "feats.scp", "whole.ark")
     np.testing.assert_allclose(read_vectors("ivectors/all.scp").data, read_vectors("whole.ark").data, atol=1e-3)
-    assert list(read_durations("ivectors/all.utt2dur")) == list(FEATURES)
+    assert list(read_durations("ivectors/all.utt2dur")) == list(features)
 
 
 def utterance(rng, formants):
@@ -121,10 +124,11 @@ def test_a_linked_step_refuses_options_that_would_do_nothing(corpus, tmp_path, o
 def test_preparation(corpus, tmp_path, run):
     (corpus / "train/utt2spk").unlink()  # dev needs no labels
     run("speechocean-prepare", corpus, tmp_path / "data")
-    assert [path.name for path in (tmp_path / "data/dev").iterdir()] == ["wav.scp"]
+    assert all(key == speaker for key, speaker in read_map(tmp_path / "data/dev/utt2spk").items())
     assert read_map(tmp_path / "data/dev/wav.scp", rest=True)["000000001"] == f"{corpus}/WAVE/SPEAKER0000/000000001.WAV"
 
     (corpus / "test/utt2spk").write_text("000160000 0016\n")
-    assert "no speaker for 35" in run("speechocean-prepare", corpus, tmp_path / "data", ok=False).stderr
+    assert "no speaker for 35" in run("speechocean-prepare", corpus, tmp_path / "other", ok=False).stderr
+    assert not (tmp_path / "other").exists()
     assert "holds train/" in run("speechocean-prepare", tmp_path, tmp_path / "data", ok=False).stderr
     assert "README.md says where" in run_sh("--recipe", "speechocean", ok=False).stderr

@@ -1,0 +1,1 @@
+"""What the shell recipes rest on: finished steps, stages, scored systems and reports."""
