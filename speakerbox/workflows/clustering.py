@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from speakerbox.io.models.similarity import read_dense_similarity, read_similarity_of
+from speakerbox.io.tables.access import read_vectors
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
 from speakerbox.vectors.similarity import AnySimilarity, cosine_similarity
@@ -35,14 +36,13 @@ def load_similarity(
     """The ids, and the cosines after `transform` or else what the file `similarity` holds."""
     if similarity and transform:
         raise InputError("give --transform or --similarity: a similarity already holds its transform's effect")
-    ids, x = table = load_vectors(vectors, skip_bad)
     if not similarity:
+        ids, x = load_vectors(vectors, skip_bad)
         return ids, cosine_similarity(transformed(x, transform))
     if not similarity.lower().endswith(".npy"):
-        del x, table
+        ids = load_vectors(vectors, skip_bad).ids
         return ids, read_similarity_of(similarity, ids)
-    if table.skipped:
-        raise InputError(f"{similarity} has its rows in the order of all the vectors, so none can be skipped")
+    ids, x = read_vectors(vectors)  # only to name the matrix's rows, so zeros will do
     s = read_dense_similarity(similarity, len(ids))
     if _looks_like_distances(s.matrix, x):
         log.warning("%s looks like distances, but higher values must mean more alike; if so, negate it", similarity)

@@ -208,6 +208,7 @@ def test_the_manuals_examples(sh, corpus):
     """
     sh(recipe + "".join(re.findall(r"```bash\n(.*?)```", manual, re.DOTALL)) + reference)
     assert_scores_agree("exp/scores_kaldi_model", "theirs")
+    assert_scores_agree("exp/scores_folder", "theirs")
     assert_scores_agree("exp/scores", "exp/scores_exported")
     assert np.loadtxt("exp/scores_adapted", usecols=2).shape == np.loadtxt("theirs", usecols=2).shape
 
