@@ -1,4 +1,8 @@
-"""The decorator for loops that numpy cannot express, and the cache of their compiled code."""
+"""The decorator for loops that numpy cannot express, and the cache of their compiled code.
+
+The cache extends classes that numba keeps private, so pyproject.toml caps numba's version. Before raising that cap,
+run tests/runtime/test_jit.py with the new version.
+"""
 
 import hashlib
 import logging
@@ -16,7 +20,6 @@ from numba.core.runtime import rtsys
 
 log = logging.getLogger(__name__)
 
-LAST_CHECKED = (0, 68)  # the latest numba whose loading _QuickCache was checked against; later ones use their own
 _IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
 
 
@@ -85,7 +88,7 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         return partial(kernel, **options)
     dispatcher: Any = numba.njit(function, nogil=True, error_model="numpy", **options)
     try:
-        store: Any = (_QuickCache if numba.version_info.short <= LAST_CHECKED else FunctionCache)(function)
+        store: Any = _QuickCache(function)
     except RuntimeError:  # neither the package's folder nor the user's cache folder can be written
         _warn_of_no_cache()
         return dispatcher
