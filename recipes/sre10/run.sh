@@ -26,7 +26,8 @@ phones=false                         # Take phone labels and posteriors from the
 labels=                              # Phone labels, to detect speech: ctm:FILE, mlf:FILE or htk:FOLDER. {set} stands for each set.
 posteriors=                          # Phone-state posteriors, for tandem features: htk:FOLDER or a table. Likewise.
 tandem_dim=52                        # Dimensions of the tandem features.
-skip_bad=false                       # Leave out training recordings that are unreadable or silent.
+max_bad_share=0.05                   # Leave out broken or silent training recordings, up to this share of them.
+skip_bad=false                       # Given as true, it means --max-bad-share 1. Given as false, 0.
 num_gauss=1024                       # Gaussians in the UBM.
 ubm_iters=4                          # Its EM iterations.
 ivector_dim=500                      # Dimensions of an i-vector.
@@ -41,10 +42,14 @@ discs=("sre10=$sre10" "swb2-phase1=$swb2_phase1" "swb2-phase2=$swb2_phase2" "swb
   "sre04=$sre04" "sre05=$sre05" "sre06=$sre06" "sre08=$sre08")
 [[ -z $data$ivectors ]] || unused "with --data or --ivectors" corpus sre{10,04,05,06,08} swb2_phase{1,2,3} \
   speaker_list condition gender extended
-[[ -z $ivectors ]] || unused "with --ivectors" mfcc_config phones labels posteriors tandem_dim skip_bad \
+[[ -z $ivectors ]] || unused "with --ivectors" mfcc_config phones labels posteriors tandem_dim max_bad_share skip_bad \
   num_gauss ubm_iters ivector_dim extractor_iters
 $phones || [[ -n $posteriors ]] || unused "without --phones or --posteriors" tandem_dim
 if $skip_paper; then unused "with --skip-paper" caps; fi
+if [[ " ${_typed[*]} " == *" skip_bad "* ]] || $skip_bad; then
+  unused "with --skip-bad" max_bad_share
+  max_bad_share=$($skip_bad && echo 1 || echo 0)
+fi
 begin
 
 # need FILE...: the user's own files are there.
@@ -67,7 +72,7 @@ else
   data=$exp/data corpora=$exp/data/corpora.md
   about="Condition $condition, $gender, $($extended && echo extended || echo core) lists."
   [[ ! -f $corpus/MINIATURE ]] || about="$(<"$corpus/MINIATURE") $about"
-  options=(--condition="$condition" --gender="$gender" --extended="$extended")
+  options=(--condition="$condition" --gender="$gender" --extended="$extended" --max-bad-share="$max_bad_share")
   options+=(${corpus:+--corpus="$(realpath -- "$corpus")"} ${speaker_list:+--speaker-list="$speaker_list"})
   for disc in "${discs[@]}"; do [[ -z ${disc#*=} ]] || options+=(--location="$disc"); done
 
@@ -89,12 +94,15 @@ if [[ -z $ivectors ]]; then
   about+=" The UBM has $num_gauss Gaussians, and the i-vectors $ivector_dim dimensions."
   for set in dev enroll test; do sources+=("$data/$set" "${labels//\{set\}/$set}" "${posteriors//\{set\}/$set}"); done
 
-  if stage 1 Features "${sources[@]}" "${front_end[@]}" "${train_pca[@]}" "skip-bad=$skip_bad"; then
-    options=("${train_pca[@]}" --skip-bad="$skip_bad")
-    for set in dev enroll test; do
+  if stage 1 Features "${sources[@]}" "${front_end[@]}" "${train_pca[@]}" "max-bad-share=$max_bad_share"; then
+    # The trials need every utterance of the small sets, so those go first, unless they wait for the PCA of dev.
+    sets=(enroll test dev)
+    ((${#train_pca[@]} == 0)) || sets=(dev enroll test)
+    for set in "${sets[@]}"; do
+      options=("${apply_pca[@]}")
+      [[ $set != dev ]] || options=("${train_pca[@]}" --max-bad-share="$max_bad_share")
       "$steps/make_features.sh" "${front_end[@]}" "${options[@]}" \
         --labels="${labels//\{set\}/$set}" --posteriors="${posteriors//\{set\}/$set}" "$data/$set" "$exp/feats/$set"
-      options=("${apply_pca[@]}") # The other sets take the PCA of dev, and the trials need their every utterance.
     done
   fi
 
@@ -166,6 +174,9 @@ fi
 
 if stage 10 Report; then
   table1=() table2=() runs=()
+  if [[ -n $data && -s $exp/feats/dev/skipped ]]; then
+    about+=" Training utterances left out as silent or unreadable: $(wc -l <"$exp/feats/dev/skipped")."
+  fi
   for scores in "${systems[@]}"; do
     name=$(basename "$scores" .txt)
     [[ $name == cap* ]] || table1+=("$scores")

@@ -1,6 +1,5 @@
 """The sre10 recipe on its generated miniature."""
 
-import shlex
 import shutil
 import struct
 
@@ -43,12 +42,30 @@ def test_the_results_have_both_tables_and_say_what_they_rest_on(exp):
     assert all((exp / name).read_bytes().startswith(b"\x89PNG") for name in ("det.png", "fitness.png"))
 
 
+def test_bad_training_recordings_are_left_out_and_listed(exp):
+    (broken,), (silent,) = ((exp / name).read_text().splitlines() for name in ("data/skipped.txt", "feats/dev/skipped"))
+    assert broken.endswith(".sph: empty")
+    utterances = (exp / "data/dev/utt2spk").read_text().split()[::2]
+    assert set(utterances) - set(read_vectors(f"scp:{exp}/ivectors/dev.scp").ids) == {silent.split()[0]}
+    assert "silent or unreadable: 1." in (exp / "results.md").read_text()
+
+
+def test_a_silent_test_recording_or_too_many_training_ones_stop_the_recipe(exp, tmp_path):
+    data = shutil.copytree(exp / "data", tmp_path / "data")
+    silent = (exp / "feats/dev/skipped").read_text().split()[0]
+    assert silent in sre10(tmp_path / "exp", "--data", data, "--skip-bad", "false", ok=False).stderr
+    line = next(line for line in (data / "dev/wav.scp").read_text().splitlines() if line.startswith(silent))
+    with open(data / "test/wav.scp", "a") as file:
+        print(line, file=file)
+    assert silent in sre10(tmp_path / "exp", "--data", data, "--max-bad-share", 1, ok=False).stderr
+
+
 def test_own_data_folders_and_resuming_after_a_kill_in_mid_write(exp, tmp_path):
     data = shutil.copytree(exp / "data", tmp_path / "data")
     # The last recording comes through a command that kills the whole recipe, once.
     *lines, last = (data / "dev/wav.scp").read_text().splitlines()
-    key, path = last.split(None, 1)
-    command = f"if rm armed; then kill -9 0; fi; cat {shlex.quote(path)} |"
+    key, source = last.split(None, 1)
+    command = f"if rm armed; then kill -9 0; fi; {source}"
     (data / "dev/wav.scp").write_text("\n".join([*lines, f"{key} {command}\n"]))
     (tmp_path / "armed").touch()
     own = tmp_path / "exp"
@@ -79,7 +96,7 @@ def test_phone_labels_and_posteriors_as_phnrec_writes_them(exp, tmp_path):
     rng = np.random.default_rng(0)
     for name in SETS:
         (tmp_path / name).mkdir()
-        for line in (exp / f"data/{name}/segments").read_text().splitlines():
+        for line in (exp / f"data/{name}/wav.scp").read_text().splitlines():
             stem = tmp_path / name / line.split()[0]
             stem.with_suffix(".rec").write_text(
                 "000000 10000000 pau -3.0\n10000000 20000000 a: -9.5\n20000000 30000000 spk -1\n"

@@ -26,6 +26,12 @@ from speakerbox.cli.parameters import InputFile, InputFolder, OutputFolder
 @click.option("--condition", type=click.IntRange(1, 9), default=5, help="The common condition; 5 is telephone.")
 @click.option("--gender", type=click.Choice(["female", "male", "pooled"]), default="female", help="Whose speech.")
 @flag("--extended", False, "Take the extended trial lists instead of the core ones.")
+@click.option(
+    "--max-bad-share",
+    type=click.FloatRange(0, 1),
+    default=0.05,
+    help="Leave out training sides in empty or broken files, up to this share of them all.",
+)
 @click.argument("directory", metavar="DIR", type=OutputFolder("data"))
 def main(
     corpus: Path | None,
@@ -34,11 +40,13 @@ def main(
     condition: int,
     gender: str,
     extended: bool,
+    max_bad_share: float,
     directory: Path,
 ) -> None:
     """Make Kaldi data folders of NIST SRE 2010 and its training corpora.
 
     DIR gets dev/, enroll/, test/ and trials. A training corpus that is missing is reported and left out.
+    DIR/skipped.txt lists the broken training recordings. A broken enrolment or test recording is an error.
     """
     from speakerbox.corpora.sre10.discs import CATALOGUE, Disc, find_corpora
     from speakerbox.corpora.sre10.folders import read_evaluation, read_training, write_data
@@ -58,4 +66,4 @@ def main(
 
     genders = {"female": "f", "male": "m", "pooled": "fm"}[gender]
     evaluation = read_evaluation(Disc(folders["sre10"]), "coreext" if extended else "core", condition, genders)
-    write_data(directory, read_training(folders, labels, genders), evaluation)
+    write_data(directory, read_training(folders, labels, genders), evaluation, max_bad_share)

@@ -26,7 +26,8 @@ from speakerbox.cli.parameters import DataFolder, OutputFolder
 def main(speech: tuple[str, ...], speakers: int, calls: int, seed: int, directory: Path) -> None:
     """Write a miniature of NIST SRE 2010 and its training corpora.
 
-    It has LDC's folders, lists, keys and call tables, and mu-law SPHERE audio, but none of NIST's data.
+    It has LDC's folders, lists, keys and call tables, and mu-law SPHERE audio, but none of NIST's data. Like the real
+    discs it has unusable rows in a key, microphone files among telephone ones, and empty, silent and truncated files.
     """
     from speakerbox.corpora.sre10.miniature import write_miniature
     from speakerbox.corpora.sre10.voices import recorded_voices, synthetic_voices

@@ -1,9 +1,7 @@
-"""Finding corpora, tables and SPHERE audio on LDC's discs, whatever their depth and letter case."""
+"""Finding corpora, tables and audio on LDC's discs, whatever their depth and letter case."""
 
 import os
 import re
-import shlex
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -146,30 +144,13 @@ def stem(name: str) -> str:
     return name.rpartition("/")[2].lower().removesuffix(".sph")
 
 
-class Sphere(NamedTuple):
-    channels: int
-    source: str
-    """Its entry in wav.scp."""
-
-
-def read_sphere_header(path: Path) -> Sphere:
-    with open(path, "rb") as file:
-        head = file.read(4096).partition(b"end_head")[0]
-    if not head.startswith(b"NIST_1A") or not (channels := re.search(rb"channel_count -i (\d+)", head)):
-        raise InputError(f"{path}: expected a NIST SPHERE header with a channel_count")
-    if b"embedded-shorten" not in head:
-        return Sphere(int(channels[1]), str(path))
-    if not shutil.which("sph2pipe"):
-        raise InputError(f"{path} is shorten-compressed: put LDC's sph2pipe on PATH")
-    return Sphere(int(channels[1]), f"sph2pipe -f wav -p {shlex.quote(str(path))} |")
-
-
 class Side(NamedTuple):
     """One speaker's channel of one recording: an utterance of a Kaldi data folder."""
 
     utterance: str
     speaker: str
     gender: str
-    recording: str
     source: str
-    channel: int
+    """Its entry in wav.scp."""
+    fault: str = ""
+    """Why it cannot be used."""

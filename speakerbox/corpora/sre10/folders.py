@@ -2,16 +2,19 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from speakerbox.corpora.sre10.discs import CATALOGUE, CHANNELS, Disc, Row, Side, read_sphere_header, read_table, stem
+from speakerbox.corpora.data_folder import write_data_folder
+from speakerbox.corpora.sre10.discs import CATALOGUE, CHANNELS, Disc, Row, Side, read_table, stem
+from speakerbox.corpora.sre10.sphere import read_sphere
 from speakerbox.corpora.sre10.training import IS_TARGET, YES_NO, read_speaker_list, training_sides
+from speakerbox.io.atomic import output_folder
 from speakerbox.io.lists.speakers import GENDERS
 from speakerbox.io.lists.text import write_lines, write_rows
-from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.errors import InputError, some
 
 log = logging.getLogger(__name__)
 
@@ -28,16 +31,15 @@ def read_evaluation(disc: Disc, lists: str = "core", condition: int = 5, genders
     train, index = disc.table(f"train/{lists}.trn"), disc.table(f"trials/{lists}-{lists}.ndx")
     key = disc.table(f"keys/{lists}-{lists}.trialkey.csv")
     top = next(name for name, path in disc.files if path == train).removesuffix(f"train/{lists}.trn")
-    audio, header = dict(disc.files), cache(read_sphere_header)
+    audio, header = dict(disc.files), cache(read_sphere)
 
     def side(row: Row, utterance: str, speaker: str) -> Side:
         name, channel = row.file_and_channel(row.fields[2])
         if (path := audio.get(f"{top}data/{name.lower()}")) is None:
             raise row.error(f"there is no data/{name} in {train.parent.parent}")
-        if channel >= header(path).channels:
-            raise row.error(f"{path} has no side B")
-        recording = name.lower().removesuffix(".sph").replace("/", "-")
-        return Side(utterance, speaker, row.choice(2, GENDERS), recording, header(path).source, channel)
+        if fault := header(path).fault or (f"{path} has no side B" if channel >= header(path).channels else ""):
+            raise row.error(fault)
+        return Side(utterance, speaker, row.choice(2, GENDERS), header(path).source(channel))
 
     models: dict[str, Row] = {}
     for row in read_table(train):
@@ -98,29 +100,38 @@ def read_training(
     return corpora
 
 
-def write_data(folder: Path, training: Mapping[str, list[Side] | None], evaluation: Evaluation) -> None:
-    """Write dev/, enroll/, test/, trials, and corpora.md, which says what went into them."""
-    _write_data_folder(folder / "dev", [side for sides in training.values() for side in sides or ()])
-    _write_data_folder(folder / "enroll", evaluation.enroll)
-    _write_data_folder(folder / "test", evaluation.test)
-    write_rows(folder / "trials", evaluation.trials)
-    lines = ["| Training corpus | Call sides | With a known speaker |", "|---|--:|--:|"]
+def write_data(
+    folder: Path, training: Mapping[str, list[Side] | None], evaluation: Evaluation, max_bad_share: float
+) -> None:
+    """Write dev/, enroll/, test/, trials, skipped.txt, and corpora.md, which says what went into them."""
+    dev = [side for sides in training.values() for side in sides or ()]
+    bad = [side for side in dev if side.fault]
+    summary = f"{len(bad)} of {len(dev)} training sides are in empty or broken files"
+    if len(bad) > max_bad_share * len(dev) or len(bad) == len(dev):
+        faults = list(dict.fromkeys(side.fault for side in bad))
+        raise InputError(f"{summary}, more than the allowed share of {max_bad_share:g}: {some(faults, 3)}")
+    with output_folder(folder):
+        for name, sides in (("dev", dev), ("enroll", evaluation.enroll), ("test", evaluation.test)):
+            write_data_folder(
+                folder / name,
+                {side.utterance: side.source for side in sides if not side.fault},
+                {side.utterance: side.speaker for side in sides},
+                {side.speaker: side.gender for side in sides},
+            )
+        write_rows(folder / "trials", evaluation.trials)
+        write_rows(folder / "skipped.txt", [(side.utterance, side.fault) for side in bad])
+        write_lines(folder / "corpora.md", _corpus_table(training))
+    if bad:
+        log.warning("%s, and are left out: see %s", summary, folder / "skipped.txt")
+
+
+def _corpus_table(training: Mapping[str, list[Side] | None]) -> Iterator[str]:
+    yield "| Training corpus | Call sides | With a known speaker | Left out as broken |"
+    yield "|---|--:|--:|--:|"
     for corpus, sides in training.items():
-        known = sum(side.speaker != side.utterance for side in sides or ())
-        lines.append(
-            f"| {corpus} | missing, left out | |" if sides is None else f"| {corpus} | {len(sides)} | {known} |"
-        )
-    write_lines(folder / "corpora.md", lines)
-
-
-def _write_data_folder(folder: Path, sides: list[Side]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    sides = sorted(sides)
-    utterances: dict[str, list[str]] = {}
-    for side in sides:
-        utterances.setdefault(side.speaker, []).append(side.utterance)
-    write_rows(folder / "wav.scp", sorted({(side.recording, side.source) for side in sides}))
-    write_rows(folder / "segments", [(side.utterance, side.recording, 0, -1, side.channel) for side in sides])
-    write_rows(folder / "utt2spk", [(side.utterance, side.speaker) for side in sides])
-    write_rows(folder / "spk2utt", [(speaker, *utterances[speaker]) for speaker in sorted(utterances)])
-    write_rows(folder / "spk2gender", sorted({side.speaker: side.gender for side in sides}.items()))
+        if sides is None:
+            yield f"| {corpus} | missing, left out | | |"
+        else:
+            good = [side for side in sides if not side.fault]
+            known = sum(side.speaker != side.utterance for side in good)
+            yield f"| {corpus} | {len(good)} | {known} | {len(sides) - len(good)} |"

@@ -1,19 +1,23 @@
 """A miniature of SRE 2010 and its training corpora in LDC's layouts, for trying the recipe without them."""
 
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, product
 from pathlib import Path
 from string import ascii_lowercase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import soundfile
 
 from speakerbox.corpora.sre10.voices import RATE, Voice
+from speakerbox.io.atomic import output_folder
 from speakerbox.io.lists.text import write_lines
+from speakerbox.io.streams import open_output
 from speakerbox.runtime.errors import InputError
 
 LEAST_VOICES = 20
+SIDES_TO_SPARE = 48  # with fewer training sides of a gender, its damaged files would be more than 5% of them
 MARKER = "MINIATURE"
 _FOLDER = {"f": "female", "m": "male"}
 
@@ -39,7 +43,11 @@ def write_miniature(root: Path, voices: Sequence[Voice], note: str, seed: int = 
         raise InputError(f"a miniature needs at least {LEAST_VOICES} speakers, found {len(voices)}")
     if root.exists() and any(root.iterdir()):
         raise InputError(f"{root}: not empty")
-    discs = _Discs(root, np.random.default_rng(seed))
+    with output_folder(root):
+        _fill(_Discs(root, np.random.default_rng(seed)), voices, note)
+
+
+def _fill(discs: "_Discs", voices: Sequence[Voice], note: str) -> None:
     discs.write(MARKER, [note])
     voices = sorted(voices, key=lambda voice: voice.gender)
     training = [voice for i, voice in enumerate(voices) if i % 5 < 3]
@@ -47,10 +55,14 @@ def write_miniature(root: Path, voices: Sequence[Voice], note: str, seed: int = 
         discs.switchboard(phase, training[phase - 1 :: 7])
     listed = [
         ("sre2004", discs.sre04(training[3::7])),
-        ("sre2005", discs.sre05_or_06("LDC2011S01/data", "speech", training[4::7])),
-        ("sre2006", discs.sre05_or_06("LDC2011S09/data/train", "data", training[5::7])),
+        ("sre2005", discs.sre05(training[4::7])),
+        ("sre2006", discs.sre06(training[5::7])),
         ("sre2008", discs.sre08(training[6::7])),
     ]
+    for gender in _FOLDER:
+        same = [voice for voice in training if voice.gender == gender]
+        if sum(len(voice.calls) for voice in same) >= SIDES_TO_SPARE:
+            listed += discs.damaged(same[0])
     discs.write(
         "speaker_list",
         [f"{p.voice.pin} {p.voice.gender} {year} {p.name} {p.side}" for year, placed in listed for p in placed],
@@ -65,18 +77,22 @@ class _Discs:
         self.numbers = count(20001)
 
     def write(self, name: str, lines: Iterable[str]) -> None:
-        path = self.root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_lines(path, lines)
+        with output_folder((self.root / name).parent):
+            write_lines(self.root / name, lines)
 
-    def record(self, name: str, takes: Sequence[Take]) -> None:
-        """Write one channel for each take, over faint line noise."""
+    def record(self, name: str, takes: Sequence[Take], line: str = "telephone", size: int | None = None) -> None:
+        """Write one channel for each take, over faint line noise. `size` cuts the file short."""
         samples = self.rng.normal(0, 3, (max(len(take.samples) for take in takes), len(takes)))
         for channel, take in enumerate(takes):
             samples[: len(take.samples), channel] += take.samples
-        path = self.root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        soundfile.write(path, samples.clip(-32000, 32000).astype(np.int16), RATE, "ULAW", format="NIST")
+            samples[:, channel] *= take.samples.any()  # a dead line has no noise either
+        # LDC says that the header tells telephone from microphone, but not how. The name of this field is made up.
+        sphere, field = io.BytesIO(), f"recorded_by -s{len(line)} {line}\nend_head\n"
+        soundfile.write(sphere, samples.clip(-32000, 32000).astype(np.int16), RATE, "ULAW", format="NIST")
+        sphere.seek(sphere.getvalue().index(b"end_head"))
+        sphere.write(field.encode())
+        with output_folder((self.root / name).parent), open_output(self.root / name) as file:
+            file.write(sphere.getvalue()[:size])
 
     def calls(self, voices: Sequence[Voice]) -> Iterator[list[Take]]:
         """Random pairs of takes. An odd one out is not used."""
@@ -84,10 +100,10 @@ class _Discs:
         order = self.rng.permutation(len(takes))
         return ([takes[a], takes[b]] for a, b in zip(order[::2], order[1::2], strict=False))
 
-    def place(self, folder: str, calls: Iterable[Sequence[Take]]) -> list[Placed]:
+    def place(self, folder: str, calls: Iterable[Sequence[Take]], **oddities: Any) -> list[Placed]:
         placed = []
         for takes, name in zip(calls, self.names, strict=False):
-            self.record(f"{folder}/{name}.sph", takes)
+            self.record(f"{folder}/{name}.sph", takes, **oddities)
             placed += [Placed(take.voice, name, side) for take, side in zip(takes, "AB", strict=False)]
         return placed
 
@@ -122,10 +138,37 @@ class _Discs:
         self.training_lists(folder, "1side", placed, sided=False)
         return placed
 
-    def sre05_or_06(self, folder: str, audio: str, voices: Sequence[Voice]) -> list[Placed]:
-        placed = self.place(f"{folder}/{audio}", self.calls(voices))
-        self.training_lists(folder, "1conv4w", placed)
+    def sre05(self, voices: Sequence[Voice]) -> list[Placed]:
+        """The test files share one folder. Their key also lists files that are of no use as telephone sides."""
+        calls, folder = list(self.calls(voices)), "LDC2011S04/data/speech"
+        train = self.place("LDC2011S01/data/speech", calls[::2])
+        self.training_lists("LDC2011S01/data", "1conv4w", train)
+        tests = self.place(folder, calls[1::2])
+        microphone = self.place(folder, calls[:1], line="microphone")
+        summed, no_side, no_gender = self.place(folder, [calls[0][:1]]) + self.place(folder, calls[:1] * 2)[::2]
+        rows = [(p.name, p.side.lower(), p.voice.gender) for p in tests + microphone]
+        rows += [(summed.name, "x1", "f"), (summed.name, "x2", "m"), (no_side.name, "-", "f")]
+        rows += [(no_gender.name, "a", "-"), ("xxxx", "a", "f")]
+        lines = [f"M{next(self.numbers)} {name} E 1 {side} 0 - - {gender}" for name, side, gender in rows]
+        self.write("LDC2011S04/sre05-key-v7b.txt", lines)
+        return train + tests + microphone
+
+    def sre06(self, voices: Sequence[Voice]) -> list[Placed]:
+        placed = self.place("LDC2011S09/data/train/data", self.calls(voices))
+        self.training_lists("LDC2011S09/data/train", "1conv4w", placed)
         return placed
+
+    def damaged(self, voice: Voice) -> list[tuple[str, list[Placed]]]:
+        """An empty file, a call with a silent side, and a file that is cut short, with their years."""
+        take = Take(voice, voice.calls[0])
+        listed = []
+        for year, folder, takes, size in (
+            ("sre2004", "LDC2006S44/r93_6_1/sp04-06/train/data", [take], 0),
+            ("sre2005", "LDC2011S01/data/speech", [Take(voice, 0 * take.samples), take], None),
+            ("sre2006", "LDC2011S09/data/train/data", [take, take], 1024 + len(take.samples) // 2),
+        ):
+            listed.append((year, self.place(folder, [takes], size=size)[:1]))
+        return listed
 
     def sre08(self, voices: Sequence[Voice]) -> list[Placed]:
         calls = list(self.calls(voices))

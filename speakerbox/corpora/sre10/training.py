@@ -4,11 +4,14 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from speakerbox.corpora.sre10.discs import CHANNELS, Disc, Side, read_sphere_header, read_table, stem
+from speakerbox.corpora.sre10.discs import CHANNELS, Disc, Row, Side, read_table, stem
+from speakerbox.corpora.sre10.sphere import Sphere, read_sphere
 from speakerbox.io.lists.speakers import GENDERS
+from speakerbox.io.lists.text import read_lines
 from speakerbox.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -42,26 +45,32 @@ def read_speaker_list(path: Path) -> dict[str, list[Entry]]:
 
 def training_sides(corpus: str, disc: Disc, listed: Iterable[Entry] = ()) -> list[Side]:
     """The sides that the corpus's tables or `listed` name. One whose speaker is unknown is its own speaker."""
-    entries = list(_switchboard(corpus, disc) if corpus.startswith("swb") else (*listed, *_sre(corpus, disc)))
+    entries = dict.fromkeys(
+        _switchboard(corpus, disc) if corpus.startswith("swb") else chain(listed, _sre(corpus, disc))
+    )
     if not entries:
         raise InputError(f"{disc.name}: found none of the lists of {corpus}. Give OpenSLR 15's --speaker-list.")
     audio = _audio(disc)
-    microphone = _sre08_microphone_files(disc) if corpus == "sre08" else set()
+    microphone = _sre08_microphone_files(disc) if corpus == "sre08" else _microphone_tests(disc)
     by_file: dict[str, list[Entry]] = {}
     for entry in entries:
         by_file.setdefault(entry.name, []).append(entry)
 
     sides: list[Side] = []
-    left_out: Counter[str] = Counter({"are in no list": len(audio.keys() - by_file.keys())})
+    left_out: Counter[str] = Counter({"have no side and gender in any list": len(audio.keys() - by_file.keys())})
     for name, group in sorted(by_file.items()):
         copies = audio.get(name, [])
         if not copies:
             left_out["are listed but absent"] += 1
         elif len({path.stat().st_size for _, path in copies}) > 1:
             left_out["share a name with a different file"] += 1
-        elif name in microphone or _MICROPHONE_FOLDER.search(copies[0][0]):
+        elif (
+            name in microphone
+            or _MICROPHONE_FOLDER.search(copies[0][0])
+            or (sphere := read_sphere(copies[0][1])).microphone
+        ):
             left_out["are microphone recordings"] += 1
-        elif found := _sides_of_file(corpus, copies[0][1], group):
+        elif found := _sides_of_file(corpus, sphere, group):
             sides += found
         else:
             left_out["have no channel known to be one side of a call"] += 1
@@ -77,9 +86,8 @@ def _audio(disc: Disc) -> dict[str, list[tuple[str, Path]]]:
     return audio
 
 
-def _sides_of_file(corpus: str, path: Path, entries: list[Entry]) -> list[Side]:
-    sphere = read_sphere_header(path)
-    if sphere.channels == 1:
+def _sides_of_file(corpus: str, sphere: Sphere, entries: list[Entry]) -> list[Side]:
+    if sphere.channels == 1 or (sphere.fault and corpus == "sre04"):
         # SRE 2004 has a file for each side. Elsewhere one channel is an interview, or both sides summed.
         if corpus != "sre04" or len({entry.channel for entry in entries} - {None}) > 1:
             return []
@@ -88,9 +96,10 @@ def _sides_of_file(corpus: str, path: Path, entries: list[Entry]) -> list[Side]:
     for channel, letter in enumerate("AB"):
         if claims := [entry for entry in entries if entry.channel == channel]:
             entry = next((claim for claim in claims if claim.speaker), claims[0])
-            recording = f"{corpus}-{entry.name}"
-            utterance = f"{recording}_{letter}"
-            sides.append(Side(utterance, entry.speaker or utterance, entry.gender, recording, sphere.source, channel))
+            name = f"{corpus}-{entry.name}_{letter}"
+            utterance = f"{entry.speaker}-{name}" if entry.speaker else name  # Kaldi wants both ids in one order
+            source = "" if sphere.fault else sphere.source(channel)
+            sides.append(Side(utterance, entry.speaker or name, entry.gender, source, sphere.fault))
     return sides
 
 
@@ -123,12 +132,10 @@ def _switchboard(corpus: str, disc: Disc) -> Iterator[Entry]:
 def _sre(corpus: str, disc: Disc) -> Iterator[Entry]:
     for _, path in disc.matching(r"sre04_key-v2\.txt"):
         for row in read_table(path, header=False):
-            if not row.text(4, "a side").lower().startswith("x"):  # X1 and X2 are the two speakers of a summed call
-                speaker = f"sre-{row.text(6, 'a speaker')}"
-                yield Entry(stem(row.fields[0]), row.choice(4, CHANNELS), row.choice(7, GENDERS), speaker)
+            yield from _key_entry(row, 1, side=4, gender=7, speaker=f"sre-{row.text(6, 'a speaker')}")
     for _, path in disc.matching(r"sre05-key-v7b\.txt"):
         for row in read_table(path):
-            yield Entry(stem(row.text(2, "a file")), row.choice(5, CHANNELS), row.choice(9, GENDERS), None)
+            yield from _key_entry(row, 2, side=5, gender=9)
     if disc.matching(_SRE08_MODELS):
         yield from _sre08_keys(disc)
 
@@ -140,6 +147,22 @@ def _sre(corpus: str, disc: Disc) -> Iterator[Entry]:
             for text in filter(None, row.text(2, "files separated by commas").split(",")):
                 file, channel = (text, None) if corpus == "sre04" and ":" not in text else row.file_and_channel(text)
                 yield Entry(stem(file), channel, gender, None)
+
+
+def _key_entry(row: Row, file: int, side: int, gender: int, speaker: str | None = None) -> Iterator[Entry]:
+    """The side in these columns of a key, unless it is summed (X1, X2) or has no file (xxxx), side or gender."""
+    name = stem(row.text(file, "a file"))
+    if name == "xxxx" or row.text(side, "a side").lower() not in CHANNELS:
+        return
+    if known := GENDERS.get(row.text(gender, "a gender").lower()):
+        yield Entry(name, row.choice(side, CHANNELS), known, speaker)
+
+
+def _microphone_tests(disc: Disc) -> set[str]:
+    """The test segments of index files such as 1conv4w-1convmic.ndx: `model gender segment side`."""
+    indexes = disc.matching(r"[^/]+-1convmic[^/]*\.ndx")
+    rows = (line.split() for _, path in indexes for line in read_lines(path))
+    return {stem(row[2].partition(":")[0]) for row in rows if len(row) > 2}
 
 
 def _sre08_models(disc: Disc) -> dict[str, Entry]:
