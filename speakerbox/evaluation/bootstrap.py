@@ -1,72 +1,91 @@
-"""Confidence intervals by resampling speakers or recordings.
+"""Confidence intervals by resampling speakers.
 
-Trials that share a speaker or a recording are not independent, so resampling trials gives intervals that are too
-narrow. Here the units are resampled, and a trial counts once for each draw of its enrolment's unit with its test's.
+Trials that share a speaker are not independent, so resampling trials gives intervals that are too narrow. Here the
+speakers are drawn with replacement, and a trial counts once for each draw of its enrolment's speaker with its test's.
+Every system meets the same draws, so the differences between two systems' samples give a paired interval.
 """
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from speakerbox.evaluation.metrics import Roc, check_trials, roc
+from speakerbox.evaluation.metrics import Roc
 from speakerbox.runtime.errors import InputError
-from speakerbox.runtime.jit import kernel
 from speakerbox.runtime.progress import progress
 from speakerbox.runtime.threads import thread_map
 
-CONFIDENCE = 0.95
+Statistics = Callable[[Roc], Sequence[float]]
 
 
-def bootstrap(
-    scores: np.ndarray,
-    is_target: np.ndarray,
-    statistics: Callable[[Roc], Sequence[float]],
-    units: tuple[np.ndarray, np.ndarray] | None = None,
-    replicates: int = 200,
-    seed: int = 0,
-) -> np.ndarray:
-    """The 95% percentile interval, as a row (low, high), of each of `statistics`.
-
-    `units` number the speaker or recording on the two sides of each trial. Without them, trials are resampled.
-    """
-    scores, is_target = check_trials(scores, is_target)
-    whole = roc(scores, is_target)
-
-    def draw_trials(rng: np.random.Generator) -> list[np.ndarray]:
-        return [rng.multinomial(counts.sum(), counts / counts.sum()) for counts in (whole.targets, whole.nontargets)]
-
-    draw = draw_trials if units is None else _unit_sampler(whole, scores, is_target, *units)
-
-    def replicate(number: int) -> Sequence[float] | None:
-        targets, nontargets = draw(np.random.default_rng([seed, number]))
-        return statistics(Roc(whole.levels, targets, nontargets)) if targets.any() and nontargets.any() else None
-
-    results = [r for r in progress(thread_map(replicate, range(replicates)), "bootstrap", replicates) if r is not None]
-    if len(results) < replicates / 2:
-        raise InputError("too few speakers or recordings for a bootstrap: most samples lack one kind of trial")
-    return np.quantile(results, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0).T
+def linked_speakers(enroll: np.ndarray, test: np.ndarray, is_target: np.ndarray, count: int) -> np.ndarray:
+    """A speaker for each of `count` ids: those that a chain of target trials joins are one person."""
+    ends = enroll[is_target], test[is_target]
+    links = sparse.coo_array((np.ones(len(ends[0]), bool), ends), (count, count))
+    return connected_components(links, directed=False)[1]
 
 
-def _unit_sampler(
-    whole: Roc, scores: np.ndarray, is_target: np.ndarray, enroll: np.ndarray, test: np.ndarray
-) -> Callable[[np.random.Generator], list[np.ndarray]]:
-    level = whole.levels.searchsorted(scores).astype(np.int32)
-    bins = 2 * level + (whole.levels.take(level, mode="clip") == scores)
-    present = np.union1d(np.flatnonzero(np.bincount(enroll)), np.flatnonzero(np.bincount(test)))
+class SpeakerBootstrap:
+    """The draws for one list of trials. `enroll` and `test` number the speakers on the two sides of each trial."""
 
-    def draw(rng: np.random.Generator) -> list[np.ndarray]:
-        copies = np.bincount(rng.choice(present, len(present)), minlength=present[-1] + 1)
-        counts = np.zeros((2, len(whole.targets)), np.int64)
-        _count_draws(bins, is_target, enroll, test, copies, counts)
-        return list(counts)
+    def __init__(self, enroll: np.ndarray, test: np.ndarray, is_target: np.ndarray, replicates: int) -> None:
+        # The trials of one kind between two speakers always weigh the same, so they are added up beforehand.
+        count = int(max(enroll.max(), test.max())) + 1
+        cells, self._cell = _distinct((enroll.astype(np.int64) * count + test) * 2 + is_target)
+        speakers, sides = _distinct(np.concatenate(np.divmod(cells // 2, count)))
+        self.speakers, self.replicates = len(speakers), replicates
+        self._enroll, self._test = sides.reshape(2, -1)
+        self._is_target, self._kind = is_target, cells % 2
 
-    return draw
+    def samples(
+        self, curve: Roc, scores: np.ndarray, statistics: Statistics, costs: Sequence[Callable[[], np.ndarray]]
+    ) -> np.ndarray:
+        """A row for each replicate: the `statistics` of its curve, then a figure for each of `costs`.
+
+        A cost is given for each trial, and its figure is its mean over targets plus its mean over non-targets.
+        """
+        size = len(curve.targets)
+        level = curve.levels.searchsorted(scores).astype(np.int32)
+        bins = 2 * level + (curve.levels.take(level, mode="clip") == scores) + np.int32(size) * self._is_target
+        tally = sparse.csc_array((np.ones(len(bins)), (bins, self._cell)), (2 * size, len(self._kind)))
+        sums = np.array([np.bincount(self._cell, cost()) for cost in costs]).reshape(-1, len(self._kind))
+
+        def replicate(rng: np.random.Generator) -> Sequence[float] | None:
+            copies = np.bincount(rng.integers(self.speakers, size=self.speakers), minlength=self.speakers)
+            weights = copies[self._enroll] * np.where(self._enroll == self._test, 1.0, copies[self._test])
+            nontargets, targets = counts = (tally @ weights).reshape(2, size)
+            if not (totals := counts.sum(axis=1)).all():
+                return None
+            with np.errstate(invalid="ignore"):  # an infinite cost that is not drawn
+                means = sums @ (weights / totals[self._kind])
+            return [*statistics(Roc(curve.levels, targets, nontargets)), *means]
+
+        return _repeat(replicate, self.replicates)
 
 
-@kernel
-def _count_draws(
-    bins: np.ndarray, is_target: np.ndarray, enroll: np.ndarray, test: np.ndarray, copies: np.ndarray, out: np.ndarray
-) -> None:
-    for k in range(len(bins)):
-        e, t = enroll[k], test[k]
-        out[0 if is_target[k] else 1, bins[k]] += copies[e] * (1 if e == t else copies[t])
+def resample_trials(curve: Roc, statistics: Statistics, replicates: int) -> np.ndarray:
+    """A row of `statistics` for each replicate, where nothing is known of the speakers."""
+
+    def replicate(rng: np.random.Generator) -> Sequence[float]:
+        drawn = (rng.multinomial(counts.sum(), counts / counts.sum()) for counts in (curve.targets, curve.nontargets))
+        return statistics(Roc(curve.levels, *drawn))
+
+    return _repeat(replicate, replicates)
+
+
+def _repeat(replicate: Callable[[np.random.Generator], Sequence[float] | None], count: int) -> np.ndarray:
+    results = thread_map(lambda number: replicate(np.random.default_rng([0, number])), range(count))
+    rows = [row for row in progress(results, "bootstrap", count) if row is not None]
+    if len(rows) < count / 2:
+        raise InputError("too few speakers for a bootstrap: most samples lack one kind of trial")
+    return np.array(rows)
+
+
+def _distinct(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct codes, and each code's place among them. Counting is ten times as fast as sorting, where it fits."""
+    if codes.max() > 4 * len(codes):
+        values, places = np.unique(codes, return_inverse=True)
+        return values, places.astype(np.int32)
+    present = np.bincount(codes) > 0
+    return np.flatnonzero(present), (present.cumsum(dtype=np.int32) - 1)[codes]

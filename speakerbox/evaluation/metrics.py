@@ -4,10 +4,13 @@ Equal scores are always accepted or rejected together, so no figure depends on t
 """
 
 import math
+import reprlib
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.threads import num_threads, thread_map
@@ -25,7 +28,8 @@ class OperatingPoint:
     c_fa: float = 1.0
 
     def __post_init__(self) -> None:
-        if not (0 < self.p_target < 1 and 0 < self.c_miss < math.inf and 0 < self.c_fa < math.inf):
+        numeric = all(isinstance(value, Real) for value in (self.p_target, self.c_miss, self.c_fa))
+        if not (numeric and 0 < self.p_target < 1 and 0 < self.c_miss < math.inf and 0 < self.c_fa < math.inf):
             raise InputError("an operating point needs a prior between 0 and 1, and positive costs")
 
     @property
@@ -81,33 +85,66 @@ class Roc:
     def min_dcf(self, point: OperatingPoint) -> Result:
         """The least normalised detection cost over all thresholds."""
         # Raising a threshold to the next target score can only remove false alarms.
-        costs = point.cost(np.append(self.p_miss[1:-1:2], 1), np.append(self.p_fa[1:-1:2], 0))
+        costs = _checked(point).cost(np.append(self.p_miss[1:-1:2], 1), np.append(self.p_fa[1:-1:2], 0))
         best = int(costs.argmin())
         return Result(float(costs[best]), float(self.levels[best]) if best < len(self.levels) else math.inf)
 
     def min_cllr(self) -> float:
         """Cllr in bits after the best order-preserving calibration, found by pooling adjacent violators."""
-        t, n = _pool_violators(self.targets, self.nontargets)
+        from scipy.optimize import isotonic_regression
+
+        filled = self.targets + self.nontargets > 0
+        t, n = self.targets[filled], self.nontargets[filled]
+        pools = isotonic_regression(t / (t + n), weights=t + n).blocks[:-1]
+        t, n = np.add.reduceat(t, pools), np.add.reduceat(n, pools)
         t, n = t / t.sum(), n / n.sum()
         mixed = (t > 0) & (n > 0)
         t, n = t[mixed], n[mixed]
         return float(t @ np.log2(1 + n / t) + n @ np.log2(1 + t / n)) / 2
 
+    def looks_reversed(self) -> bool:
+        """Whether targets score lower than non-targets, by much or by more than luck explains."""
+        return self.eer().value > 0.5 + min(0.1, min(self.targets.sum(), self.nontargets.sum()) ** -0.5)
 
-def check_trials(scores: np.ndarray, is_target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Finite scores and boolean labels of both kinds, or an error."""
-    scores, is_target = np.asarray(scores), np.asarray(is_target)
-    if scores.shape != is_target.shape or (is_target.dtype != bool and not np.isin(is_target, (0, 1)).all()):
-        raise InputError("expected one label, true or false, for each score")
+
+def _checked(point: OperatingPoint) -> OperatingPoint:
+    if not isinstance(point, OperatingPoint):
+        raise InputError(f"expected an operating point, such as OperatingPoint('mine', 0.01), got {point!r}")
+    return point
+
+
+def as_numbers(values: ArrayLike, what: str) -> np.ndarray:
+    """A caller's argument as an array of real numbers, or an error that calls it `what`."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"expected {what} in rows of one length") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"expected {what} as numbers, got {reprlib.repr(values)}")
+    return array
+
+
+def as_labels(is_target: ArrayLike) -> np.ndarray:
+    labels = as_numbers(is_target, "labels (true or 1 for a target, false or 0 otherwise)")
+    if labels.dtype != bool and not np.isin(labels, (0, 1)).all():
+        raise InputError("expected labels that are true or 1 for a target, and false or 0 otherwise, after the scores")
+    return labels.astype(bool, copy=False)
+
+
+def check_trials(scores: ArrayLike, is_target: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Scores, which may be infinite, and boolean labels of both kinds, or an error."""
+    scores, is_target = as_numbers(scores, "scores"), as_labels(is_target)
+    if scores.shape != is_target.shape:
+        raise InputError(f"expected one label for each score, got the shapes {is_target.shape} and {scores.shape}")
     count = np.count_nonzero(is_target)
     if not 0 < count < is_target.size:
         raise InputError(f"expected both kinds of trial, found {count} target and {is_target.size - count} nontarget")
-    if not np.isfinite(scores).all():
-        raise InputError("some scores are NaN or infinite")
-    return scores.ravel(), is_target.ravel().astype(bool, copy=False)
+    if np.isnan(scores.max()):
+        raise InputError("some scores are NaN")
+    return scores.ravel(), is_target.ravel()
 
 
-def roc(scores: np.ndarray, is_target: np.ndarray) -> Roc:
+def roc(scores: ArrayLike, is_target: ArrayLike) -> Roc:
     """The ROC curve of these trials, from which the EER, minDCF and minCllr follow."""
     scores, is_target = check_trials(scores, is_target)
     levels, ties = np.unique(scores[is_target], return_counts=True)
@@ -126,17 +163,17 @@ def roc(scores: np.ndarray, is_target: np.ndarray) -> Roc:
     return Roc(levels, targets, np.diff(below, prepend=0))
 
 
-def actual_dcf(scores: np.ndarray, is_target: np.ndarray, point: OperatingPoint) -> Result:
+def actual_dcf(scores: ArrayLike, is_target: ArrayLike, point: OperatingPoint) -> Result:
     """The normalised cost of Bayes decisions, which take the scores to be natural-log likelihood ratios."""
     scores, is_target = check_trials(scores, is_target)
-    threshold = math.log(point.beta)
+    threshold = math.log(_checked(point).beta)
     accepted, targets = scores >= threshold, np.count_nonzero(is_target)
     hits = np.count_nonzero(accepted & is_target)
     p_fa = (np.count_nonzero(accepted) - hits) / (len(scores) - targets)
     return Result(float(point.cost(np.array(1 - hits / targets), np.array(p_fa))), threshold)
 
 
-def cllr(scores: np.ndarray, is_target: np.ndarray) -> float:
+def cllr(scores: ArrayLike, is_target: ArrayLike) -> float:
     """The cost in bits of taking the scores to be natural-log likelihood ratios: 1 for scores that are all 0."""
     scores, is_target = check_trials(scores, is_target)
 
@@ -152,21 +189,3 @@ def cllr(scores: np.ndarray, is_target: np.ndarray) -> float:
 def softplus(x: np.ndarray) -> np.ndarray:
     """log(1 + e^x) without overflow, and several times as fast as numpy's logaddexp."""
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
-
-
-def _pool_violators(targets: np.ndarray, nontargets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Merge neighbouring bins until the share of targets rises throughout: the ROC's convex hull."""
-    filled = targets + nontargets > 0
-    t, n = targets[filled], nontargets[filled]
-    while True:  # whole-array passes while they pay, which leaves little for the loop below
-        starts = np.flatnonzero(np.append(True, t[1:] * n[:-1] > t[:-1] * n[1:]))
-        if len(starts) > 0.9 * len(t):
-            break
-        t, n = np.add.reduceat(t, starts), np.add.reduceat(n, starts)
-    pools: list[tuple[int, int]] = []
-    for a, b in zip(t.tolist(), n.tolist(), strict=True):
-        while pools and pools[-1][0] * b >= a * pools[-1][1]:
-            last = pools.pop()
-            a, b = a + last[0], b + last[1]
-        pools.append((a, b))
-    return np.array([a for a, _ in pools]), np.array([b for _, b in pools])

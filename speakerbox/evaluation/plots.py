@@ -1,12 +1,12 @@
 """DET plots."""
 
 from collections.abc import Mapping
-from statistics import NormalDist
 from typing import BinaryIO
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from scipy.special import ndtri
 
 from speakerbox.evaluation.metrics import Roc
 
@@ -15,7 +15,7 @@ EDGE = 1e-9  # rates of 0 and 1 lie at infinity
 
 
 def probit(p: np.ndarray) -> np.ndarray:
-    return np.vectorize(NormalDist().inv_cdf)(np.clip(p, EDGE, 1 - EDGE))
+    return ndtri(np.clip(p, EDGE, 1 - EDGE))
 
 
 def det_points(curve: Roc, most: int = 2000) -> tuple[np.ndarray, np.ndarray]:

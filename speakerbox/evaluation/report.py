@@ -1,36 +1,116 @@
-"""The table that compares systems on one key."""
+"""Systems compared on one key, as Markdown or JSON."""
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from speakerbox.evaluation.metrics import STANDARD_POINTS, OperatingPoint, Roc
+from speakerbox.evaluation.summary import EER, MIN_CLLR, Metric, Summary
 
-
-def markdown_report(
-    curves: Mapping[str, Roc], baseline: str | None = None, points: Sequence[OperatingPoint] = STANDARD_POINTS
-) -> str:
-    """EER and minDCFs as a Markdown table, and below it the systems that do worse than `baseline` as printed."""
-    heads = ["EER (%)", *(f"minDCF {point.name}" for point in points)]
-    figures = {
-        name: [f"{100 * curve.eer().value:.2f}", *(f"{curve.min_dcf(point).value:.4f}" for point in points)]
-        for name, curve in curves.items()
-    }
-    rows = [["System", *heads], *([_escape(name), *values] for name, values in figures.items())]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    lines = [f"| {' | '.join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])} |" for row in rows]
-    first = next(iter(curves.values()))
-    lines += ["", f"{first.targets.sum():,} target and {first.nontargets.sum():,} non-target trials."]
-    if baseline is not None and len(curves) > 1:
-        losses = []
-        for name, values in figures.items():
-            pairs = zip(heads, values, figures[baseline], strict=True)
-            if worse := [head.removesuffix(" (%)") for head, own, base in pairs if float(own) > float(base)]:
-                losses.append(f"- {_escape(name)} lost to {_escape(baseline)} on {', '.join(worse)}.")
-        lines += ["", *(losses or [f"No system lost to {_escape(baseline)}."])]
-    return "\n".join(lines)
+Systems = Mapping[str, Summary]
+_TITLES = {"eer_percent": "EER", "min_dcf": "minDCF", "actual_dcf": "actDCF", "cllr": "Cllr", "min_cllr": "minCllr"}
 
 
-def _escape(name: str) -> str:
-    """Keep a name as plain text within one cell."""
-    return re.sub(r"([\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(name.split()))
+@dataclass(frozen=True)
+class Report:
+    systems: Systems
+    conditions: Mapping[str, Mapping[str, Systems]]  # by the name of a breakdown, then by its value
+    baseline: str | None = None
+    speakers: int | None = None  # how many a bootstrap drew from
+
+    def as_json(self) -> dict[str, Any]:
+        def entries(systems: Systems) -> dict[str, Any]:
+            base = None if self.baseline is None else systems[self.baseline]
+            return {name: own.as_json(None if name == self.baseline else base) for name, own in systems.items()}
+
+        by = {title: {value: entries(s) for value, s in parts.items()} for title, parts in self.conditions.items()}
+        return {"baseline": self.baseline, "speakers": self.speakers, "systems": entries(self.systems), "by": by}
+
+    def as_markdown(self) -> str:
+        first = next(iter(self.systems.values()))
+        metrics = list(first.figures)
+        heads = [_title(metric) + " (%)" * (metric == EER) for metric in metrics]
+        parts = [
+            markdown_table(["System", *heads], [[name, *_cells(s, metrics)] for name, s in self.systems.items()]),
+            f"{first.targets:,} target and {first.nontargets:,} non-target trials. "
+            "actDCF and Cllr apply only to scores that are log-likelihood ratios.",
+        ]
+        if self.speakers:
+            what = "95% intervals" if len(self.systems) == 1 else "Differences from {}, with paired 95% intervals"
+            parts += [f"{what.format(escape(self.baseline or ''))} over {self.speakers:,} speakers:"]
+            parts += [self._intervals("", {"": self.systems})]
+        if self.baseline is not None and len(self.systems) > 1:
+            parts += [self._verdict(self.baseline)]
+        for title, values in self.conditions.items():
+            rows = [
+                [value, name, f"{own.targets:,}", f"{own.nontargets:,}", *_cells(own, metrics)]
+                for value, systems in values.items()
+                for name, own in systems.items()
+            ]
+            parts += [
+                f"By {escape(title)}:",
+                markdown_table([title, "System", "Targets", "Non-targets", *heads], rows, 2),
+            ]
+            parts += [self._intervals(title, values)] if self.speakers else []
+        return "\n\n".join(parts)
+
+    def _intervals(self, title: str, values: Mapping[str, Systems]) -> str:
+        metrics = [m for m in next(iter(self.systems.values())).figures if m.name != "actual_dcf" and m != MIN_CLLR]
+        baseline = self.baseline if len(self.systems) > 1 else None
+
+        def cell(own: Summary, base: Summary | None, metric: Metric) -> str:
+            if (interval := own.interval(metric, base)) is None:
+                return "-"
+            value = own.figures[metric] - (base.figures[metric] if base else 0)
+            return "{} ({} to {})".format(*(_number(metric, x, "+" if base else "") for x in (value, *interval)))
+
+        rows = [
+            [value, name, *(cell(own, None if baseline is None else systems[baseline], m) for m in metrics)]
+            for value, systems in values.items()
+            for name, own in systems.items()
+            if name != baseline
+        ]
+        heads = [title, "System", *(_title(metric) + " difference" * (baseline is not None) for metric in metrics)]
+        return markdown_table(heads, rows, 2) if title else markdown_table(heads[1:], [row[1:] for row in rows])
+
+    def _verdict(self, baseline: str) -> str:
+        """Who lost: by the figures as printed, or after a bootstrap, by an interval that lies above zero."""
+        base = self.systems[baseline]
+        metrics = [metric for metric in base.figures if metric == EER or metric.name == "min_dcf"]
+
+        def lost(own: Summary, metric: Metric) -> bool:
+            if interval := own.interval(metric, base):
+                return interval[0] > 0
+            return float(_number(metric, own.figures[metric])) > float(_number(metric, base.figures[metric]))
+
+        clearly, lines = " significantly" * bool(self.speakers), []
+        for name, own in self.systems.items():
+            if worse := [_title(metric) for metric in metrics if lost(own, metric)]:
+                lines.append(f"- {escape(name)} lost to {escape(baseline)}{clearly} on {', '.join(worse)}.")
+        return "\n".join(lines) or f"No system lost to {escape(baseline)}{clearly}."
+
+
+def _title(metric: Metric) -> str:
+    return _TITLES[metric.name] + (f" {metric.point.name}" if metric.point else "")
+
+
+def _number(metric: Metric, value: float, sign: str = "") -> str:
+    return f"{value:{sign}.{2 if metric == EER else 4}f}"
+
+
+def _cells(summary: Summary, metrics: Sequence[Metric]) -> list[str]:
+    return [_number(metric, summary.figures[metric]) if summary.figures else "-" for metric in metrics]
+
+
+def markdown_table(heads: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
+    """A table whose cells stay plain text. The first `text_columns` are set left, and the others right."""
+    table = [list(map(escape, row)) for row in (heads, *rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * (width - 1) + ("-" if i < text_columns else ":") for i, width in enumerate(widths)])
+    cells = ([f"{row[i]:{'<' if i < text_columns else '>'}{width}}" for i, width in enumerate(widths)] for row in table)
+    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+
+
+def escape(text: str) -> str:
+    """Keep a user's text as plain text on one line of Markdown."""
+    return re.sub(r"([\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))

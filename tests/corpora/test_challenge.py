@@ -112,7 +112,7 @@ def test_key_and_labels_are_optional_and_old_ones_do_not_linger(clean, corpus, t
         (DEV, lambda lines: [*lines, lines[1]], "line 62: duplicate id"),
         (DEV, lambda lines: [*lines, "new,3,1 2"], "line 62: 'new' has 2 values"),
         (DEV, lambda lines: [*lines, "new,3,1 2 3 nan 5 6"], "line 62: expected a finite number, found 'nan'"),
-        (DEV, lambda lines: [*lines, "new,3,1,2,3,4,5,6"], "line 62: expected the fields"),
+        (DEV, lambda lines: [*lines, "new,3,1,2,3,4,5,6"], "line 62: expected '<ivectorid>"),
         (DEV, lambda lines: [*lines, "new,0,1 2 3 4 5 6"], "line 62: expected a positive duration"),
         ("test_ivectors.csv", lambda lines: [lines[0], "new,3,1 2"], "2 dimensions, but the development set has 6"),
         (MODELS, lambda lines: [*lines, "m9,ghost"], "line 6: 'ghost' is not a model vector"),
@@ -150,3 +150,12 @@ def test_a_submission_is_sorted_as_strings(run, tmp_path):
     assert text == b"6.000000\n-2.500000\n4.000000\n3.000000\n0.123457\n1.000000\n"
     for faulty in (lines[1:], [lines[1], *lines[1:]]):
         assert "lack or repeat" in run("challenge-submit", "-", "-", input="\n".join(faulty), ok=False).stderr
+
+
+def test_a_failed_write_changes_nothing(clean, corpus, tmp_path, run):
+    data = shutil.copytree(clean / "data", tmp_path / "data")
+    (data / "sizes").chmod(0o444)  # the last to be written
+    (corpus / KEY).unlink()
+    edit(corpus / DEV, lambda lines: [lines[0], *lines[:0:-1]])
+    assert "read-only" in run("challenge-prepare", corpus, data, ok=False).stderr
+    assert contents(data) == contents(clean / "data")

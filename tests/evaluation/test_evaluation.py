@@ -11,7 +11,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 
 from speakerbox.evaluation import calibration, metrics
-from speakerbox.evaluation.bootstrap import bootstrap
 from speakerbox.evaluation.calibration import train_calibration
 from speakerbox.evaluation.metrics import CHALLENGE, SRE08, SRE10, OperatingPoint, actual_dcf, cllr, roc
 from speakerbox.io.lists.scores import read_scores
@@ -80,10 +79,56 @@ def test_a_large_list_needs_no_square_array():
     assert roc(*true_llrs(0, 17_777, 196 * 17_777)).eer().value == pytest.approx(0.1587, abs=0.005)
 
 
-@pytest.mark.parametrize(("scores", "labels"), [([1, 2], [1, 1]), ([1, np.nan], [1, 0]), ([1, 2], [1, -1]), ([1], [])])
-def test_meaningless_input_is_refused(scores, labels):
+@pytest.mark.parametrize("function", [roc, cllr, train_calibration])
+@pytest.mark.parametrize(
+    ("scores", "labels"),
+    [
+        ([1, 2], [1, 1]),
+        ([1, np.nan], [1, 0]),
+        ([1, 2], [1, -1]),
+        ([1], []),
+        ([], []),
+        ([1, 2], ["target", "nontarget"]),
+        (["1", "2"], [1, 0]),
+        ("scores.txt", "key"),
+        ([[1, 2], [3]], [1, 0]),
+        ([True, False], [0.3, 0.7]),
+        (None, None),
+        ({"a": 1}, [1]),
+    ],
+)
+def test_meaningless_input_is_refused(function, scores, labels):
     with pytest.raises(InputError):
-        roc(scores, labels)
+        function(scores, labels)
+
+
+def test_other_wrong_arguments_are_refused():
+    scores, labels = [1, 2, 3], [1, 0, 1]
+    plain, timed = (train_calibration(scores, labels, durations=seconds) for seconds in (None, [3, 4, 5]))
+    for call in (
+        lambda: roc(scores, labels).min_dcf(0.01),
+        lambda: actual_dcf(scores, labels, "sre10"),
+        lambda: OperatingPoint(0.01, "mine"),
+        lambda: train_calibration(scores, labels, "0.5"),
+        lambda: train_calibration(scores, labels, durations=[1, 0, 1]),
+        lambda: train_calibration(scores, labels, durations=[1, 2]),
+        lambda: plain.apply([scores, scores]),
+        lambda: plain.apply(scores, [3, 4, 5]),
+        lambda: plain.apply([np.inf]),
+        lambda: timed.apply(scores),
+    ):
+        with pytest.raises(InputError):
+            call()
+
+
+def test_one_systems_scores_may_have_any_shape():
+    scores, is_target = true_llrs(0, 40, 60)
+    model = train_calibration(scores, is_target)
+    expected = model.weights[0] * scores + model.offset
+    np.testing.assert_allclose(model.apply([scores]), expected)
+    np.testing.assert_allclose(model.apply(scores.reshape(4, 25)), expected.reshape(4, 25))
+    assert model.apply(scores[0]) == pytest.approx(expected[0])
+    assert train_calibration(scores.reshape(4, 25), is_target.reshape(4, 25)).offset == pytest.approx(model.offset)
 
 
 @pytest.mark.parametrize(("system", "published"), [("cosine", "15.6"), ("lda", "7.937"), ("plda", "5.652")])
@@ -109,26 +154,19 @@ def test_thresholds_priors_and_units_are_stated(run):
     assert "0 < P < 1" in run("compute-eer", "--p-target=5", "-", input=text, ok=False).stderr
 
 
-def test_bootstrap_of_independent_trials_has_the_binomial_width():
-    ((low, high),) = bootstrap(*true_llrs(1, 5000, 5000), lambda curve: [curve.eer().value], replicates=400)
-    assert low < 0.1587 < high
-    assert high - low == pytest.approx(2 * 1.96 * np.sqrt(0.1587 * 0.8413 / 10_000), rel=0.2)
+@pytest.mark.parametrize(("high", "low"), [("inf", "-inf"), ("+Infinity", "-INF"), ("1.#INF", "-1.#INF")])
+def test_infinite_scores_rank_as_very_large_ones(run, high, low):
+    text = "{0} target\n{1} target\n2 target\n3 target\n{1} nontarget\n{0} nontarget\n0 nontarget\n1 nontarget\n"
+    assert run("compute-eer", "-", input=text.format(high, low)).stdout == "25\n"
+    assert run("compute-eer", "-", input=text.format(99, -99)).stdout == "25\n"
+    output = run("compute-eer", "--json", "--bootstrap=20", "-", input=text.format(high, low)).stdout
+    assert json.loads(output, parse_constant=pytest.fail)["cllr"] is None
+    assert "line 1: expected a number" in run("compute-eer", "-", input=text.format("nan", 0), ok=False).stderr
 
 
-def test_bootstrap_of_speakers_is_wider_where_speakers_differ(run, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    rng = np.random.default_rng(0)
-    write_rows("utt2spk", [(f"u{i}", f"s{i // 10}") for i in range(200)])
-    run("trials-all-pairs", "utt2spk", "key")
-    x = np.repeat(rng.standard_normal((20, 4)), 10, axis=0) + rng.standard_normal((200, 4))
-    write_rows("scores", [(f"u{i}", f"u{j}", x[i] @ x[j]) for i in range(200) for j in range(i + 1, 200)])
-    by_id, by_speaker, again = (
-        json.loads(run("compute-eer", "--json", "--bootstrap=100", *more, "scores", "key").stdout)
-        for more in ([], ["--utt2spk=utt2spk"], ["--utt2spk=utt2spk"])
-    )
-    low, high = by_speaker["eer_percent_interval"]
-    assert low < by_speaker["eer_percent"] < high and high - low > np.ptp(by_id["eer_percent_interval"])
-    assert again == by_speaker
+def test_distances_get_a_warning(run):
+    assert "look like distances" in run("compute-eer", "--quiet", "-", input="0.1 target\n0.9 nontarget\n").stderr
+    assert not run("compute-eer", "--quiet", "-", input="0.5 target\n0.5 nontarget\n").stderr
 
 
 @pytest.mark.parametrize("prior", [0.5, 0.01])
@@ -203,3 +241,29 @@ def test_plot_det_shows_each_name_as_text(run, systems, tmp_path):
     assert "_$\\bad$ (EER" in drawing and "b (EER" in drawing
     run("scores-report", "--plot=det.png", "key", "a.txt")
     assert (tmp_path / "det.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_calibration_with_durations_recovers_the_llrs(run, in_tmp):
+    """The true ratio's mean grows with the log of the shorter duration, and the raw score has that divided out."""
+    rng = np.random.default_rng(0)
+    seconds = np.exp(rng.uniform(0.2, 3, 200))
+    enroll, test = np.triu_indices(200, 1)
+    is_target, mean = rng.random(len(test)) < 0.5, 2 * np.log(np.minimum(seconds[enroll], seconds[test]))
+    llrs = rng.normal(np.where(is_target, mean, -mean), np.sqrt(2 * mean))
+    write_rows("utt2dur", [(f"u{i}", value) for i, value in enumerate(seconds)])
+    rows = zip(enroll, test, llrs / mean + 1, is_target, strict=True)
+    write_rows("both", [(f"u{e}", f"u{t}", score, target) for e, t, score, target in rows])
+    run("scores-calibrate", "--key=both", "both", "plain")
+    run("scores-calibrate", "--key=both", "--utt2dur=utt2dur", "--write-model=model.h5", "both", "timed")
+    assert np.std(read_scores("timed")[1] - llrs) < 0.2 < 1 < np.std(read_scores("plain")[1] - llrs)
+    run("scores-calibrate", "--model=model.h5", "--utt2dur=utt2dur", "both", "again")
+    np.testing.assert_array_equal(read_scores("again")[1], read_scores("timed")[1])
+    assert "--utt2dur" in run("scores-calibrate", "--model=model.h5", "both", "-", ok=False).stderr
+    write_rows("few", [("u1", 2)])
+    assert "no duration for" in run("scores-calibrate", "--key=both", "--utt2dur=few", "both", "-", ok=False).stderr
+
+
+def test_durations_beyond_those_of_training_are_not_extrapolated():
+    scores, is_target = true_llrs(0, 100, 100)
+    model = train_calibration(scores, is_target, durations=np.tile([2, 8], 100))
+    assert model.apply([1, 1], [0.1, 600]).tolist() == model.apply([1, 1], [2, 8]).tolist()

@@ -11,6 +11,28 @@ def test_scores_before_ids_that_are_numbers(run):
     Path("first").write_text("16 0031 0032\n-2.5 0031 0047\n")
     assert run("scores-fuse", "first", "first", "-").stdout == "0031 0032 32\n0031 0047 -5\n"
     Path("either").write_text("1.5 31 32\n2.5 31 47\n")
-    assert "first column or the last" in run("scores-fuse", "either", "either", "-", ok=False).stderr
+    assert "first column or a later one" in run("scores-fuse", "either", "either", "-", ok=False).stderr
     Path("named").write_text("score enroll test\n1.5 31 32\n")
     assert run("scores-fuse", "named", "named", "-").stdout == "31 32 3\n"
+
+
+def test_columns_are_named_on_the_command_line(run):
+    Path("two").write_text("a b 0.1 2.5\na c 0.9 1.5\n")
+    Path("labels").write_text("a b 1\na c 0\n")
+    assert "--columns" in run("compute-eer", "two", "labels", ok=False).stderr
+    assert run("compute-eer", "--columns=enroll,test,-,score", "two", "labels").stdout == "0\n"
+    assert run("compute-eer", "--columns=two=enroll,test,score,-", "two", "labels").stdout == "100\n"
+    assert run("compute-eer", "--columns=enroll,test,score", "labels", "labels").stdout == "0\n"
+    result = run("compute-eer", "--columns=score,label,-", "-", input="1 target\n0 nontarget\n", ok=False)
+    assert "fits no list" in result.stderr and not result.stdout
+
+
+def test_no_input_is_lost_to_an_output(run):
+    Path("one").write_text("a b 0.5 target\na c 0.7 nontarget\na d 0.9 target\n")
+    Path("two").write_text("a b 1.5\na c 2.5\na d 3.5\n")
+    run("scores-calibrate", "--key=one", "--write-model=model.h5", "two", "llr")
+    before = [Path(name).read_text() for name in ("one", "two")]
+    assert "name the output last" in run("scores-fuse", "one", "two", ok=False).stderr
+    run("scores-fuse", "--weights=1,2", "one", "two", ok=False)
+    assert "also an input" in run("scores-calibrate", "--model=model.h5", "one", "one", ok=False).stderr
+    assert [Path(name).read_text() for name in ("one", "two")] == before

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from speakerbox.cli.command import flag
+from speakerbox.cli.command import flag, options
 from speakerbox.cli.parameters import InputFile
 
 if TYPE_CHECKING:
-    from speakerbox.evaluation.metrics import OperatingPoint, Roc
+    from speakerbox.evaluation.metrics import OperatingPoint
 
 PLOT_FORMATS = ("png", "pdf", "svg")
 
@@ -44,6 +45,16 @@ def _parse_systems(ctx: click.Context, param: click.Parameter, texts: Sequence[s
     return systems
 
 
+def parse_numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> list[float] | None:
+    try:
+        numbers = None if text is None else [float(number) for number in text.split(",")]
+    except ValueError:
+        numbers = [math.nan]
+    if not all(map(math.isfinite, numbers or ())):
+        raise click.BadParameter(f"expected numbers with commas between them: {text}")
+    return numbers
+
+
 def check_plot_name(ctx: click.Context, param: click.Parameter, name: str | None) -> str | None:
     if name is not None and name.rpartition(".")[2].lower() not in PLOT_FORMATS:
         raise click.BadParameter(f"expected a name that ends in .png, .pdf or .svg: {name}")
@@ -60,27 +71,19 @@ points_option = click.option(
     help="Add a detection cost with this target prior and these costs, 1 by default. Repeatable.",
 )
 subset_option = flag("--subset", False, "The key is a subset: ignore scores of trials that it lacks.")
+bootstrap_options = options(
+    click.option("--bootstrap", metavar="N", type=click.IntRange(20), help="95% intervals from N samples of speakers."),
+    click.option(
+        "--utt2spk", type=InputFile("utt2spk"), help="The ids' speakers.  [default: as target trials link them]"
+    ),
+)
 title_option = click.option("--title", help="Title of the plot.")
 systems_argument = click.argument(
     "systems", type=InputFile("scores"), metavar="[NAME=]SCORES...", nargs=-1, required=True, callback=_parse_systems
 )
 
 
-def read_curves(key: str, systems: Mapping[str, str], subset: bool) -> dict[str, Roc]:
-    from speakerbox.evaluation.metrics import roc
-    from speakerbox.io.lists.scores import read_scores_for
-    from speakerbox.io.lists.trials import read_key
+def read_curves(key: str, systems: dict[str, str], subset: bool) -> Any:
+    from speakerbox.workflows import evaluation
 
-    trials = read_key(key)
-    return {
-        name: roc(read_scores_for(scores, trials, allow_extra=subset), trials.is_target)
-        for name, scores in systems.items()
-    }
-
-
-def write_det(name: str, curves: Mapping[str, Roc], title: str | None) -> None:
-    from speakerbox.evaluation.plots import plot_det
-    from speakerbox.io.streams import open_output
-
-    with open_output(name) as stream:
-        plot_det(curves, stream, name.rpartition(".")[2].lower(), title)
+    return evaluation.read_curves(key, systems, subset)

@@ -1,6 +1,5 @@
 """What scores-fuse and scores-calibrate share."""
 
-import logging
 from collections.abc import Sequence
 
 import click
@@ -8,8 +7,6 @@ import click
 from speakerbox.cli.command import needs, options
 from speakerbox.cli.parameters import InputFile, OutputFile
 from speakerbox.runtime.errors import InputError
-
-log = logging.getLogger(__name__)
 
 training_options = options(
     click.option(
@@ -24,46 +21,36 @@ training_options = options(
         default=0.5,
         help="Target prior at which training weighs the two kinds of error.",
     ),
+    click.option("--utt2dur", type=InputFile("utt2dur"), help="Let the weights depend on these durations."),
     click.option("--write-model", type=OutputFile("calibration"), help="Save the weights and the offset."),
     click.option("--model", type=InputFile("calibration"), help="Apply saved weights instead of training."),
 )
 
 
-def fuse_files(
+def fuse(
     inputs: Sequence[str],
     output: str,
     key: str | None,
     p_target: float,
+    utt2dur: str | None,
     write_model: str | None,
     model: str | None,
     weights: Sequence[float] | None = None,
 ) -> None:
-    """Write a weighted sum of score files, in the order of the first."""
+    """Check the options against each other, and do the work."""
     import numpy as np
 
-    from speakerbox.evaluation.calibration import Calibration, train_calibration
-    from speakerbox.io.lists.scores import match, read_scores, read_scores_for, write_scores
-    from speakerbox.io.lists.trials import read_key
+    from speakerbox.evaluation.calibration import Calibration
+    from speakerbox.workflows.fusion import fuse_files, read_calibration, write_calibration
 
     needs("p-target", "key")
     if sum(choice is not None for choice in (key, model, weights)) > 1:
         raise click.UsageError("the weights can come from only one option")
-    calibration = Calibration(np.array(weights or [1.0] * len(inputs)), 0.0)
-    if model or write_model:
-        from speakerbox.io import hdf5
-    if model:
-        calibration = hdf5.load(model, "calibration", Calibration)
-    if calibration.weights.shape != (len(inputs),):
-        raise InputError(f"{model or '--weights'} has {calibration.weights.size} weights for {len(inputs)} score files")
-
-    trials, first = read_scores(inputs[0])
-    systems = [first, *(read_scores_for(name, trials) for name in inputs[1:])]
-    if key:
-        labelled = read_key(key, trials.vocabulary)
-        same = np.array_equal(labelled.enroll, trials.enroll) and np.array_equal(labelled.test, trials.test)
-        rows = slice(None) if same else match(labelled, trials, allow_extra=True)
-        calibration = train_calibration([scores[rows] for scores in systems], labelled.is_target, p_target)
-        log.info("weights %s, offset %.6g", ",".join(f"{w:.6g}" for w in calibration.weights), calibration.offset)
-    write_scores(output, trials, calibration.apply(systems))
+    given = read_calibration(model) if model else Calibration(np.array(weights or [1.0] * len(inputs)), 0.0)
+    if len(given.weights) != len(inputs):
+        raise InputError(f"{model or '--weights'} has {given.weights.size} weights for {len(inputs)} score files")
+    if not key and bool(utt2dur) != (given.duration_range is not None):
+        raise click.UsageError("--utt2dur goes with --key, or with a --model that was trained with it, which needs it")
+    calibration = fuse_files(inputs, output, given, key=key, p_target=p_target, utt2dur=utt2dur)
     if write_model:
-        hdf5.save(write_model, "calibration", calibration)
+        write_calibration(write_model, calibration)

@@ -1,14 +1,7 @@
 import click
 
 from speakerbox.cli.command import command
-from speakerbox.cli.evaluation._evaluation import (
-    check_plot_name,
-    read_curves,
-    subset_option,
-    systems_argument,
-    title_option,
-    write_det,
-)
+from speakerbox.cli.evaluation._evaluation import check_plot_name, subset_option, systems_argument, title_option
 from speakerbox.cli.parameters import InputFile, OutputFile
 
 
@@ -23,4 +16,6 @@ def main(key: str, systems: dict[str, str], output: str, title: str | None, subs
 
     PLOT-OUT ends in .png, .pdf or .svg. A system without a NAME is called after its file.
     """
+    from speakerbox.workflows.evaluation import read_curves, write_det
+
     write_det(output, read_curves(key, systems, subset), title)

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from speakerbox.cli.command import command
-from speakerbox.cli.evaluation._fusion import fuse_files, training_options
+from speakerbox.cli.evaluation._fusion import fuse, training_options
 from speakerbox.cli.parameters import InputFile, OutputFile
 
 
@@ -19,8 +19,9 @@ from speakerbox.cli.parameters import InputFile, OutputFile
 def main(scores: str, **arguments: Any) -> None:
     """Scale and shift scores into natural-log likelihood ratios.
 
-    Logistic regression on the trials of --key finds the scale and the shift; --model applies saved ones.
+    Logistic regression on the trials of --key finds the scale and the shift; --model applies saved ones. With
+    --utt2dur both depend on each trial's durations, so that short speech gives less certain ratios.
     """
     if (arguments["key"] is None) == (arguments["model"] is None):
         raise click.UsageError("give --key to train a calibration, or --model to apply one")
-    fuse_files([scores], **arguments)
+    fuse([scores], **arguments)

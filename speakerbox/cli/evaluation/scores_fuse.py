@@ -1,21 +1,12 @@
-import math
+import os
 from typing import Any
 
 import click
 
 from speakerbox.cli.command import command
-from speakerbox.cli.evaluation._fusion import fuse_files, training_options
+from speakerbox.cli.evaluation._evaluation import parse_numbers
+from speakerbox.cli.evaluation._fusion import fuse, training_options
 from speakerbox.cli.parameters import InputFile, OutputFile
-
-
-def _parse_weights(ctx: click.Context, param: click.Parameter, text: str | None) -> list[float] | None:
-    try:
-        weights = None if text is None else [float(weight) for weight in text.split(",")]
-    except ValueError:
-        weights = [math.nan]
-    if not all(map(math.isfinite, weights or ())):
-        raise click.BadParameter(f"expected numbers with commas between them: {text}")
-    return weights
 
 
 @command(
@@ -25,14 +16,21 @@ def _parse_weights(ctx: click.Context, param: click.Parameter, text: str | None)
     speakerbox scores-fuse --model=fusion.h5 cosine.txt plda.txt fused.txt
     """
 )
-@click.option("--weights", metavar="W1,W2,...", callback=_parse_weights, help="A weight for each file.  [default: 1]")
+@click.option("--weights", metavar="W1,W2,...", callback=parse_numbers, help="A weight for each file.  [default: 1]")
 @training_options
 @click.argument("inputs", type=InputFile("scores"), metavar="SCORES...", nargs=-1, required=True)
 @click.argument("output", type=OutputFile("scores"), metavar="SCORES-OUT")
-def main(**arguments: Any) -> None:
+def main(inputs: list[str], output: str, **arguments: Any) -> None:
     """Add up the scores of several systems, joined by id.
 
     The files must hold the same trials, in any order; SCORES-OUT follows the first. With --key, logistic regression
     chooses the weights and an offset, and the results are calibrated log-likelihood ratios.
     """
-    fuse_files(**arguments)
+    if not (arguments["weights"] or arguments["model"]):  # these would count the inputs
+        _refuse_forgotten_output(inputs, output)
+    fuse(inputs, output, **arguments)
+
+
+def _refuse_forgotten_output(inputs: list[str], output: str) -> None:
+    if len(inputs) == 1 and os.path.isfile(output) and os.path.getsize(output):
+        raise click.UsageError(f"{output} exists, and only one file is left to fuse; name the output last")

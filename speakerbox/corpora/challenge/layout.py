@@ -1,18 +1,15 @@
 """The files of NIST's 2014 i-vector challenge: reading them, and turning them into a recipe's data folder."""
 
 import logging
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from speakerbox.corpora.challenge.trials import SUBSETS, read_released_key, write_grid, write_key
-from speakerbox.io.lists.layout import HEAD_LINES, Layout
-from speakerbox.io.lists.text import parse_number, read_lines, write_rows
+from speakerbox.io.atomic import output_folder, remove
+from speakerbox.io.lists.text import once_each, open_rows, parse_duration, parse_number, pick_columns, write_rows
 from speakerbox.io.tables.access import write_vectors
 from speakerbox.runtime.errors import InputError, some
 from speakerbox.runtime.progress import progress
@@ -36,37 +33,16 @@ class VectorSet:
     data: np.ndarray  # (N, D)
 
 
-def _plain(name: str) -> str:
-    """A column's name without case, punctuation or a size: `Values[600]` is `values`."""
-    return re.sub(r"\[.*|[\W_]", "", name.lower())
-
-
 def _read_csv(path: Path, columns: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     """Yield each row's place, for messages, and its `columns`, found by name. The first must be a unique id."""
-    wanted = [_plain(column) for column in columns]
-    with closing(read_lines(path)) as stream:  # type: ignore[type-var]
-        lines = enumerate(stream, 1)
-        headers = ((Layout(separator=mark), line) for _, line in islice(lines, HEAD_LINES) for mark in ",;\t")
-        for layout, line in headers:
-            if set(wanted) <= set(names := [_plain(name) for name in layout.split(line)]):
-                break
-        else:
-            raise InputError(f"{path}: expected a header row with the columns {', '.join(columns)}")
-        if twice := [column for column in columns if names.count(_plain(column)) > 1]:
-            raise InputError(f"{path}: the header has two columns called {twice[0]}")
-        header, places = layout.split(line), [names.index(name) for name in wanted]
-        seen: dict[str, int] = {}
-        for number, line in lines:
-            fields, where = layout.split(line.lstrip("\ufeff")), f"{path}, line {number}"
-            if not fields or fields == header:
-                continue
-            if not max(places) < len(fields) <= len(header) or not all(row := [fields[i] for i in places]):
-                raise InputError(f"{where}: expected the fields {', '.join(header)}, found {line.strip()[:80]!r}")
-            _check_id(row[0], where)
-            if (first := seen.setdefault(row[0], number)) != number:
-                raise InputError(f"{where}: duplicate id '{row[0]}', first seen on line {first}")
-            yield where, row
-    if not seen:
+    layout, lines = open_rows(path, columns)
+    if not layout.header:
+        raise InputError(f"{path}: expected a header row with the columns {', '.join(columns)}")
+    where = None
+    for number, row in once_each(path, pick_columns(layout, lines, columns)):
+        _check_id(row[0], where := f"{path}, line {number}")
+        yield where, row
+    if where is None:
         raise InputError(f"{path}: no rows below the header")
 
 
@@ -81,9 +57,7 @@ def read_vector_set(path: Path) -> VectorSet:
     rows: list[np.ndarray] = []
     for where, (name, duration, values) in progress(_read_csv(path, VECTOR_COLUMNS), f"reading {path.name}"):
         ids.append(name)
-        durations.append(parse_number(duration, where))
-        if durations[-1] <= 0:
-            raise InputError(f"{where}: expected a positive duration, found '{duration}'")
+        durations.append(parse_duration(duration, where))
         rows.append(_parse_values(values, where))
         if len(rows[-1]) != len(rows[0]):
             raise InputError(f"{where}: '{name}' has {len(rows[-1])} values, but '{ids[0]}' has {len(rows[0])}")
@@ -143,7 +117,7 @@ def find_files(corpus: Path) -> dict[str, Path]:
 
 
 def prepare(corpus: Path, directory: Path) -> None:
-    """Write the data folder. Nothing is written until every file has been read and checked."""
+    """Write the data folder. Its files appear together, or not at all."""
     files = find_files(corpus)
     sets = {name: read_vector_set(files[f"{name}_ivectors.csv"]) for name in SETS}
     dim = sets["dev"].data.shape[1]
@@ -154,20 +128,20 @@ def prepare(corpus: Path, directory: Path) -> None:
     labels = read_labels(files[LABELS], sets["dev"].ids) if LABELS in files else None
     key = read_released_key(files[KEY], list(models), tests) if KEY in files else None
 
-    directory.mkdir(parents=True, exist_ok=True)
-    for stale in ("dev.utt2spk", "key.h5", *(f"key.{subset}" for subset in SUBSETS)):
-        (directory / stale).unlink(missing_ok=True)
-    for name, vectors in sets.items():
-        write_vectors(f"ark:{directory.absolute() / name}.ark", vectors.ids, vectors.data)
-        write_rows(directory / f"{name}.utt2dur", zip(vectors.ids, vectors.durations.tolist(), strict=True))
-    write_rows(directory / "model.spk2utt", ([model, *names] for model, names in models.items()))
-    write_grid(directory / "trials", list(models), tests)
-    if labels:
-        write_rows(directory / "dev.utt2spk", labels.items())
-    if key:
-        write_key(directory, key)
-    _write_validation(directory, models)
-    write_rows(directory / "sizes", [("dim", dim), *((name, len(vectors.ids)) for name, vectors in sets.items())])
+    with output_folder(directory):
+        for stale in ("dev.utt2spk", "key.h5", *(f"key.{subset}" for subset in SUBSETS)):
+            remove(directory / stale)
+        for name, vectors in sets.items():
+            write_vectors(f"ark:{directory.absolute() / name}.ark", vectors.ids, vectors.data)
+            write_rows(directory / f"{name}.utt2dur", zip(vectors.ids, vectors.durations.tolist(), strict=True))
+        write_rows(directory / "model.spk2utt", ([model, *names] for model, names in models.items()))
+        write_grid(directory / "trials", list(models), tests)
+        if labels:
+            write_rows(directory / "dev.utt2spk", labels.items())
+        if key:
+            write_key(directory, key)
+        _write_validation(directory, models)
+        write_rows(directory / "sizes", [("dim", dim), *((name, len(vectors.ids)) for name, vectors in sets.items())])
     log.info("%d models against %d tests; key: %s; labels: %s", len(models), len(tests), bool(key), bool(labels))
 
 

@@ -11,6 +11,7 @@ from speakerbox.corpora.challenge import layout as challenge
 from speakerbox.corpora.challenge.layout import VectorSet
 from speakerbox.corpora.challenge.trials import SUBSETS, write_grid
 from speakerbox.corpora.simulate import Population, record, simulate, speaker_sizes
+from speakerbox.io.atomic import output_folder
 from speakerbox.io.lists.text import write_lines
 from speakerbox.io.streams import open_output
 from speakerbox.runtime.errors import InputError
@@ -22,7 +23,6 @@ PROGRESS = 0.4  # the share of its trials in the progress subset
 
 def _write_files(directory: Path, sets: Mapping[str, VectorSet], speakers: Mapping[str, Sequence[str]]) -> None:
     """Write all of the challenge's files, given its three sets and each vector's speaker."""
-    directory.mkdir(parents=True, exist_ok=True)
     for name, vectors in sets.items():
         count, dim = vectors.data.shape
         line = "%s,%.2f," + " ".join(["%.7g"] * dim) + "\n"
@@ -67,7 +67,8 @@ def write_stand_in(
     ids = iter(_letter_ids(rng, dev[0] + model[0] + tests))
     sets = {c.name: VectorSet(list(islice(ids, len(c.data))), c.durations, c.data) for c in corpora}
     speakers = {c.name: [f"{'d' if c.name == 'dev' else 'm'}{label:04d}" for label in c.labels] for c in corpora}
-    _write_files(directory, sets, speakers)
+    with output_folder(directory):
+        _write_files(directory, sets, speakers)
 
 
 def _letter_ids(rng: np.random.Generator, count: int) -> list[str]:

@@ -2,19 +2,16 @@
 
 import bz2
 import logging
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from speakerbox.io import hdf5
-from speakerbox.io.lists.columns import LABELS, Block, Vocabulary, open_list
-from speakerbox.io.lists.layout import HEAD_LINES, find_layout
+from speakerbox.io.lists.column_names import TARGET
+from speakerbox.io.lists.columns import Vocabulary, open_list
 from speakerbox.io.lists.scores import read_scores, read_scores_for
-from speakerbox.io.lists.text import read_lines
 from speakerbox.io.lists.trials import Trials
 from speakerbox.io.streams import Name, open_output
 from speakerbox.runtime.errors import InputError, some
@@ -76,25 +73,21 @@ def _places(vocabulary: Vocabulary, ids: Sequence[str]) -> np.ndarray:
     return places
 
 
-def _read_columns(path: Path, columns: Sequence[str], vocabulary: Vocabulary) -> Block:
-    # The header's names are not documented, so the data starts at the first line with a label in third place.
-    head = list(islice(read_lines(path), HEAD_LINES))
-    rows = [re.findall(r'[^\s,;"]+', line.lower()) for line in head]
-    skip = next((n for n, row in enumerate(rows) if len(row) == 4 and row[2] in LABELS and row[3] != "subset"), None)
-    if skip is None:
-        raise InputError(f"{path}: expected exactly the four columns '<model> <test> target|nontarget prog|eval'")
-    with open_list(path) as reader:
-        reader.layout = replace(find_layout(head[skip:], str(path)), skip=skip)
-        return reader.read(columns, vocabulary)
-
-
 def read_released_key(path: Path, models: Sequence[str], tests: Sequence[str]) -> ChallengeKey:
     """NIST's key, joined by id. It must hold each model against each test once."""
-    vocabulary, words = Vocabulary(), Vocabulary()
-    block = _read_columns(path, ["enroll", "test", "label", "other"], vocabulary)
-    subsets = _read_columns(path, ["other", "other", "other", "test"], words).test
+    vocabulary = Vocabulary()
+    with open_list(path) as reader:
+        if reader.layout.width != 4:
+            raise InputError(f"{path}: expected exactly the four columns '<model> <test> target|nontarget prog|eval'")
+        columns = ["enroll", "test", "label", "subset"]
+        # The header's names are not documented, so unknown ones stand for this order.
+        if places := reader.layout.positions(columns[:3]):
+            columns = [columns[places.index(i) if i in places else 3] for i in range(4)]
+        block = reader.read(columns, vocabulary)
+    if block.label.max(initial=0) > TARGET:
+        raise InputError(f"{path}: expected only target and nontarget as labels")
 
-    cells = np.zeros(len(subsets), np.int64)
+    cells = np.zeros(len(block.label), np.int64)
     for side, ids, codes in (("models", models, block.enroll), ("tests", tests, block.test)):
         places = _places(vocabulary, ids)[codes]
         if unknown := [vocabulary.ids[code] for code in np.unique(codes[places < 0])]:
@@ -107,12 +100,13 @@ def read_released_key(path: Path, models: Sequence[str], tests: Sequence[str]) -
             m, t = np.unravel_index(wrong.argmax(), wrong.shape)
             raise InputError(f"{path}: {wrong.sum()} trials are {fault}, the first being '{models[m]} {tests[t]}'")
 
-    numbers = {"prog": 0, "progress": 0, "eval": 1, "evaluation": 1}
+    numbers, words = {"prog": 0, "progress": 0, "eval": 1, "evaluation": 1}, block.others["subset"]
     is_target, subset = np.empty(counts.shape, bool), np.empty(counts.shape, np.uint8)
     is_target.ravel()[cells] = block.label
-    subset.ravel()[cells] = np.array([numbers.get(word.lower(), UNSCORED) for word in words.ids], np.uint8)[subsets]
+    meanings = np.array([numbers.get(word.lower(), UNSCORED) for word in vocabulary.ids], np.uint8)
+    subset.ravel()[cells] = meanings[words]
     if unscored := np.count_nonzero(subset == UNSCORED):
-        others = some([word for word in words.ids if word.lower() not in numbers])
+        others = some([vocabulary.ids[code] for code in np.unique(words[meanings[words] == UNSCORED])])
         if unscored == subset.size:
             raise InputError(f"{path}: expected prog or eval in the fourth column, found {others}")
         log.warning("%s: %d trials are in neither prog nor eval (%s) and count in no figure", path, unscored, others)

@@ -39,12 +39,12 @@ _AHEAD = 16  # how many items early a place in a large table is fetched
 _UNIT = 64  # where _POWERS holds 1
 _TWO_DIGITS = np.frombuffer(b"".join(b"%02d" % n for n in range(100)), np.uint16).astype(np.uint32)
 _FOUR_DIGITS = (_TWO_DIGITS[:, None] | _TWO_DIGITS << 16).ravel()
-_NEWLINE, _BLANK, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\n +-.0e"
+_TAB, _RETURN, _NEWLINE, _BLANK, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\t\r\n +-.0e"
 
 
 @kernel
-def _skip_blanks(at: int) -> int:
-    while byte(at) == _BLANK or byte(at) == 9 or byte(at) == 13:
+def _skip_blanks(at: int, tab: int) -> int:
+    while byte(at) == _BLANK or byte(at) == tab:
         at += 1
     return at
 
@@ -149,18 +149,19 @@ def split_lines(
     """
     at = start = _I(text.ctypes.data)
     row = lines = count = 0
+    tab = _BLANK if separator == _TAB else _TAB  # a tab that separates is not a blank
     while at < start + len(text) - PADDING:
         lines += 1
-        at = _skip_blanks(at)
-        if byte(at) == _NEWLINE:
-            at += 1
+        at = _skip_blanks(at, tab)
+        if byte(at + (byte(at) == _RETURN)) == _NEWLINE:
+            at += 1 + (byte(at) == _RETURN)
             continue
         line, ends = at, field_ends(at, separator)
         for column in range(len(kinds)):
             if column:
-                if byte(at) != separator and (separator != _BLANK or byte(at) != 9):
+                if byte(at) != separator and (separator != _BLANK or byte(at) != _TAB):
                     return IRREGULAR, 0
-                at = _skip_blanks(at + 1)
+                at = _skip_blanks(at + 1, tab)
             if kinds[column] == NUMBER:
                 at, numbers[row] = _number(at)
                 if np.isnan(numbers[row]):
@@ -184,7 +185,8 @@ def split_lines(
                         return IRREGULAR, 0
                 labels[row] = spellings[k, 2]
             at += length
-        at = _skip_blanks(at)
+        at = _skip_blanks(at, tab)
+        at += byte(at) == _RETURN
         if byte(at) != _NEWLINE:
             return IRREGULAR, 0
         at += 1

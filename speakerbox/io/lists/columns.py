@@ -1,7 +1,7 @@
 """The one reader of long lists: trials, keys and scores, in blocks, on threads.
 
 Ids become numbers in a `Vocabulary`. A short list is parsed in Python, which is done before compiled code would have
-loaded. A long one goes to `column_kernels`, and only its irregular blocks come back to Python.
+loaded. A long one goes to `compiled`, and only its irregular blocks come back to Python.
 """
 
 import io
@@ -11,14 +11,16 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, compress, islice, repeat
 from typing import IO, TypeVar
 
 import numpy as np
 
-from speakerbox.io.lists.layout import HEAD_LINES, find_layout
-from speakerbox.io.lists.text import parse_number
+from speakerbox.io.lists.column_names import LABELS
+from speakerbox.io.lists.layout import HEAD_LINES, find_layout, not_text
+from speakerbox.io.lists.sides import HINT, name_of_side, spellings
+from speakerbox.io.lists.text import not_a_number
 from speakerbox.io.streams import Name, describe, open_input, plain_file
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
@@ -26,14 +28,16 @@ from speakerbox.runtime.progress import progress
 from speakerbox.runtime.threads import thread_map
 
 T = TypeVar("T")
+Table = dict[str, np.ndarray]
 
 BLOCK_BYTES = 1 << 21
 LONG_LIST = 200_000  # lines from which compiled code repays its start-up
 LONGEST_LINE = 1 << 20
-LABELS = {
-    **{"nontarget": False, "target": True, "0": False, "1": True, "false": False, "true": True},
-    **{"non-target": False, "non_target": False, "imp": False, "tgt": True, "impostor": False, "-1": False},
-}
+TRIAL_COLUMNS = ("enroll", "test", "label", "score")
+IGNORED = "-"
+_TYPES = {"label": np.uint8, "score": np.float64}  # any other column holds ids
+_IDS = ("enroll", "test", "side")
+_EXPECTED = "lines of trials or scores"
 
 
 class Vocabulary:
@@ -56,6 +60,17 @@ class Vocabulary:
                 codes[codes < 0] = np.fromiter(map(new.__getitem__, unknown), np.int32, len(unknown))
             return codes
 
+    def encode_sides(self, calls: np.ndarray, sides: np.ndarray) -> np.ndarray:
+        """The code of each side of a call, given the codes of both. From then on all its spellings have that code."""
+        pairs, places = np.unique(calls.astype(np.int64) << 32 | sides, return_inverse=True)
+        named = [(self.ids[pair >> 32], self.ids[pair & 0xFFFFFFFF]) for pair in pairs.tolist()]
+        codes = self.encode([name_of_side(call, side, self._codes) for call, side in named])
+        with self._lock:
+            for pair, code in zip(named, codes.tolist(), strict=True):
+                for name in spellings(*pair):
+                    self._codes.setdefault(name, code)
+        return codes[places]
+
 
 @dataclass(frozen=True)
 class Block:
@@ -63,11 +78,18 @@ class Block:
 
     enroll: np.ndarray  # int32 codes
     test: np.ndarray
-    label: np.ndarray  # bool, true for a target trial
-    score: np.ndarray  # float64
+    label: np.ndarray  # the values of LABELS
+    score: np.ndarray
+    others: dict[str, np.ndarray] = field(default_factory=dict)  # the codes of further columns
 
+    @classmethod
+    def of(cls, table: dict[str, np.ndarray]) -> "Block":
+        others = dict(table)
+        main = {name: others.pop(name, np.empty(0, _TYPES.get(name, np.int32))) for name in TRIAL_COLUMNS}
+        return cls(**main, others=others)
 
-_TYPES = {"enroll": np.int32, "test": np.int32, "label": np.bool_, "score": np.float64}
+    def column(self, name: str) -> np.ndarray:
+        return getattr(self, name) if name in TRIAL_COLUMNS else self.others[name]
 
 
 class _BadLine(Exception):
@@ -89,7 +111,7 @@ def open_list(name: Name, job: Job | None = None) -> Iterator["ListReader"]:
 
 
 class ListReader:
-    """Look at `layout` and `first_rows` to choose the columns, then call `map` or `read`, once."""
+    """Choose the columns with `trial_layouts.find_columns`, then call `map` or `read`, once."""
 
     def __init__(self, stream: IO[bytes], source: str, size: int | None, job: Job) -> None:
         self.source, self._stream, self._size, self._job = source, stream, size, job
@@ -101,26 +123,25 @@ class ListReader:
             lines += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
         self.expected_rows = lines * size // (job.count * sum(map(len, self._ahead))) if size else lines
         self.long = self.expected_rows > LONG_LIST
-        self.layout = find_layout(list(islice(self._first_lines(), HEAD_LINES)), source)
+        self.layout = find_layout(list(islice(self._first_lines(), HEAD_LINES)), source, TRIAL_COLUMNS, _EXPECTED)
+        self.infinite = False  # whether a score may be
+        self.hint = ""  # for the end of a message about ids that are not found
         self._caches = threading.local()
 
     def first_rows(self) -> Iterator[list[str]]:
         """The fields of the first data rows of the whole list."""
-        return filter(None, map(self._fields, islice(self._first_lines(), self.layout.skip, None)))
-
-    def columns_named(self, *wanted: str) -> list[str] | None:
-        """The columns as the header names them, with "other" for the rest; None unless it names all of `wanted`."""
-        places = self.layout.positions(wanted)
-        if places is None:
-            return None
-        return [wanted[places.index(i)] if i in places else "other" for i in range(len(self.layout.header))]
+        return filter(None, map(self.layout.row, islice(self._first_lines(), self.layout.skip, None)))
 
     def read(self, columns: Sequence[str], vocabulary: Vocabulary) -> Block:
         """All rows at once."""
         return concatenate(self.map(columns, vocabulary, lambda block: block), columns, self.expected_rows)
 
     def map(self, columns: Sequence[str], vocabulary: Vocabulary, function: Callable[[Block], T]) -> Iterator[T]:
-        """Yield `function` of each block, in order. A column is "enroll", "test", "label", "score" or "other"."""
+        """Yield `function` of each block, in order.
+
+        A column is one of TRIAL_COLUMNS, IGNORED, "side", which becomes part of the test's id, or any other name.
+        """
+        self.hint = HINT * ("side" in columns)
         start, texts, total = self._part()
         # Freeing one large buffer makes glibc keep smaller ones, instead of faulting in new pages for each block.
         np.empty(12 * BLOCK_BYTES, np.uint8)
@@ -130,10 +151,12 @@ class ListReader:
             text = b"".join(item[1].splitlines(keepends=True)[skip:]) if skip else item[1]
             try:
                 parsed = self._parse_compiled(text, columns, vocabulary) if self.long else None
-                count, block = parsed or self._parse(text, columns, vocabulary)
+                count, table = parsed or self._parse(text, columns, vocabulary)
             except _BadLine as error:
                 raise _BadLine(error.args[0] + skip, error.args[1]) from None
-            return count + skip, function(block)
+            if "side" in table:
+                table["test"] = vocabulary.encode_sides(table["test"], table["side"])
+            return count + skip, function(Block.of(table))
 
         lines = 0
         results = thread_map(work, enumerate(texts)) if self.long else map(work, enumerate(texts))
@@ -189,7 +212,7 @@ class ListReader:
         try:
             return text.decode()
         except UnicodeDecodeError as error:
-            raise InputError(f"{self.source}: not UTF-8 text; save it as UTF-8") from error
+            raise not_text(self.source, self._ahead[0], _EXPECTED) from error
 
     def _first_lines(self) -> Iterator[str]:
         return (
@@ -199,42 +222,72 @@ class ListReader:
             for line in run.splitlines(keepends=True)
         )
 
-    def _fields(self, line: str) -> list[str]:
-        # Files joined with cat repeat their byte-order marks and headers.
-        fields = self.layout.split(line.lstrip("\ufeff"))
-        return [] if tuple(fields) == self.layout.header else fields
-
-    def _parse(self, text: bytes, columns: Sequence[str], vocabulary: Vocabulary) -> tuple[int, Block]:
+    def _parse(self, text: bytes, columns: Sequence[str], vocabulary: Vocabulary) -> tuple[int, Table]:
         """The number of lines in `text`, and its rows."""
         content, width = self._decode(text).removeprefix("\ufeff"), len(columns)
-        repeated_header = self.layout.header and self.layout.header[0] in content
-        if not (self.layout.separator or self.layout.quoted or repeated_header or "\ufeff" in content):
+        if self.infinite:
+            content = content.replace("1.#INF", "inf")  # as Kaldi reads it
+        layout, kept = self.layout, {column: i for i, column in enumerate(columns) if column != IGNORED}
+        repeated_header = layout.header and layout.header[0] in content
+        if not (layout.separator or layout.quoted or repeated_header or "\ufeff" in content):
             # One split of the whole block is several times as fast as one for each line.
             count, fields = content.count("\n"), content.replace("\n", " \0 ").split()
-            if len(fields) == count * (width + 1) and fields[width :: width + 1] == ["\0"] * count:
-                table = {column: fields[i :: width + 1] for i, column in enumerate(columns)}
-                if block := _convert(table, vocabulary):
-                    return count, block
+            regular = len(fields) == count * (width + 1) and fields[width :: width + 1] == ["\0"] * count
+            texts = {name: fields[i :: width + 1] for name, i in kept.items()}
+            if regular and (table := self._convert(texts, vocabulary)):
+                return count, table
         lines = list(io.StringIO(content, newline=None))
-        rows = [(n, row) for n, row in enumerate(map(self._fields, lines), 1) if row]
-        if all(len(row) == width and "" not in row for _, row in rows):
-            table = {column: [row[i] for _, row in rows] for i, column in enumerate(columns)}
-            if block := _convert(table, vocabulary):
-                return len(lines), block
-        raise next(_BadLine(n, fault) for n, row in rows if (fault := _fault(row, columns, lines[n - 1])))
+        rows = [(n, row) for n, row in enumerate(map(layout.row, lines), 1) if row]
+        regular = all(len(row) == width for _, row in rows)
+        if regular and (table := self._convert({c: [row[i] for _, row in rows] for c, i in kept.items()}, vocabulary)):
+            return len(lines), table
+        raise next(_BadLine(n, fault) for n, row in rows if (fault := self._fault(row, columns, lines[n - 1])))
 
-    def _parse_compiled(self, text: bytes, columns: Sequence[str], vocabulary: Vocabulary) -> tuple[int, Block] | None:
-        if self.layout.quoted or (self.layout.separator and b'"' in text):
+    def _convert(self, texts: dict[str, list[str]], vocabulary: Vocabulary) -> Table | None:
+        """None if an id is empty, or a label or a score is not one."""
+        table: Table = {}
+        try:
+            if (labels := texts.pop("label", None)) is not None:
+                meaning = {label: LABELS[label.lower()] for label in set(labels)}
+                table["label"] = np.fromiter(map(meaning.__getitem__, labels), np.uint8, len(labels))
+            if (scores := texts.pop("score", None)) is not None:
+                table["score"] = values = np.fromiter(map(float, scores), np.float64, len(scores))
+                if (np.isnan(values) if self.infinite else ~np.isfinite(values)).any():
+                    return None
+        except (KeyError, ValueError):
+            return None
+        if self.layout.separator and any("" in texts.get(name, ()) for name in _IDS):
+            return None
+        return table | {name: vocabulary.encode(ids) for name, ids in texts.items()}
+
+    def _fault(self, row: list[str], columns: Sequence[str], line: str) -> str | None:
+        """What is wrong with a row, as the end of a message."""
+        fields = dict(zip(columns, row, strict=False))
+        if len(row) != len(columns) or "" in map(fields.get, _IDS):
+            names = self.layout.names or ["other" if column == IGNORED else column for column in columns]
+            return f": expected '{' '.join(f'<{name}>' for name in names)}', found {line.strip()[:80]!r}"
+        if fields.get("label", "1").lower() not in LABELS:
+            return f": expected target, nontarget, 1 or 0, found {fields['label'][:80]!r}"
+        if self._convert({"score": [fields.get("score", "0")]}, Vocabulary()) is None:
+            return f": {not_a_number(fields['score'], finite=not self.infinite)}"
+        return None
+
+    def _parse_compiled(self, text: bytes, columns: Sequence[str], vocabulary: Vocabulary) -> tuple[int, Table] | None:
+        layout = self.layout
+        if layout.quoted or (layout.separator and b'"' in text):
             return None
         if not hasattr(self._caches, "parser"):
-            self._caches.parser = _CompiledParser(columns, self.layout.separator or " ", vocabulary, self.layout.header)
+            from speakerbox.io.lists.compiled import Parser
+
+            kinds = [None if column == IGNORED else column for column in columns]
+            self._caches.parser = Parser(kinds, layout, vocabulary.encode, len(vocabulary.ids))
         return self._caches.parser.parse(text)
 
 
 def concatenate(blocks: Iterable[Block], columns: Sequence[str], expected_rows: int) -> Block:
     """Join blocks as they come, so that the rows are not in memory twice. Untouched spare room costs nothing."""
     room, done = expected_rows * 5 // 4, 0
-    arrays: dict[str, np.ndarray] = {name: np.empty(room, _TYPES[name]) for name in columns if name in _TYPES}
+    arrays: Table = {name: np.empty(room, _TYPES.get(name, np.int32)) for name in columns if name != IGNORED}
 
     def touch() -> None:
         """New pages are slow to get. Take them on another core while the first block waits for numba to load."""
@@ -245,110 +298,10 @@ def concatenate(blocks: Iterable[Block], columns: Sequence[str], expected_rows: 
     touching.start()
     for block in blocks:
         touching.join()
-        start, done = done, done + max(len(getattr(block, name)) for name in arrays)
+        start, done = done, done + max(len(block.column(name)) for name in arrays)
         for name, array in arrays.items():
             if done > len(array):
                 arrays[name] = np.empty(2 * done, array.dtype)
                 arrays[name][:start] = array[:start]
-            arrays[name][start:done] = getattr(block, name)
-    return Block(*(arrays[name][:done] if name in arrays else np.empty(0, kind) for name, kind in _TYPES.items()))
-
-
-def _convert(table: dict[str, list[str]], vocabulary: Vocabulary) -> Block | None:
-    """None if a label or a score is not one."""
-    labels, scores = table.get("label", []), table.get("score", [])
-    try:
-        meaning = {label: LABELS[label.lower()] for label in set(labels)}
-        values = np.fromiter(map(float, scores), np.float64, len(scores))
-    except (KeyError, ValueError):
-        return None
-    if not np.isfinite(values).all():
-        return None
-    enroll, test = (vocabulary.encode(table.get(side, [])) for side in ("enroll", "test"))
-    return Block(enroll, test, np.fromiter(map(meaning.__getitem__, labels), np.bool_, len(labels)), values)
-
-
-def _fault(row: list[str], columns: Sequence[str], line: str) -> str | None:
-    """What is wrong with a row, as the end of a message."""
-    if len(row) != len(columns) or "" in row:
-        return f": expected '{' '.join(f'<{column}>' for column in columns)}', found {line.strip()[:80]!r}"
-    fields = dict(zip(columns, row, strict=True))
-    if fields.get("label", "1").lower() not in LABELS:
-        return f": expected target, nontarget, 1 or 0, found {fields['label'][:80]!r}"
-    try:
-        parse_number(fields.get("score", "0"), "")
-    except InputError as error:
-        return str(error)
-    return None
-
-
-class _CompiledParser:
-    """One thread's way to the kernel. It numbers ids in a table of its own, and translates them to the vocabulary's."""
-
-    def __init__(self, columns: Sequence[str], separator: str, vocabulary: Vocabulary, header: Sequence[str]) -> None:
-        from speakerbox.io.lists import column_kernels as kernels
-
-        kinds = {"enroll": kernels.ID, "test": kernels.ID, "label": kernels.LABEL, "score": kernels.NUMBER}
-        self.kernels, self.columns, self.separator, self.vocabulary = kernels, columns, ord(separator), vocabulary
-        self.header = set(header)
-        self.kinds = np.array([kinds.get(column, kernels.SKIP) for column in columns], np.uint8)
-        words = np.frombuffer("".join(label.ljust(16) for label in LABELS).encode(), np.uint64) | 0x2020202020202020
-        self.spellings = np.column_stack([words.reshape(-1, 2), np.array(list(LABELS.values()), np.uint64)])
-        self._make_room(0)
-        self._start_table(max(1 << 15, 1 << len(vocabulary.ids).bit_length()))
-
-    def _make_room(self, size: int) -> None:
-        rows = size // (2 * len(self.columns))
-        self.text, self.new = np.empty(size, np.uint8), np.empty(size, np.uint8)
-        self.spans, self.ids = np.empty((2 * rows, 3), np.uint32), np.empty(2 * rows, np.intp)
-        self.labels, self.scores = np.empty(rows, np.bool_), np.empty(rows)
-
-    def _start_table(self, capacity: int) -> None:
-        self.slots = np.zeros(4 * capacity, np.uint32)
-        self.records = np.empty(12 * capacity, np.uint64)
-        self.codes = np.empty(capacity, np.int32)
-        self.used = np.array([0, 1, 0])  # record 0 stands for an empty slot
-        self.suspect = False
-
-    def parse(self, text: bytes) -> tuple[int, Block] | None:
-        """As `ListReader._parse`, or None for a block that needs it."""
-        size = len(text) + (not text.endswith(b"\n")) + self.kernels.PADDING
-        if size > len(self.text):
-            self._make_room(2 * size)
-        padded, labels, scores = self.text[:size], self.labels, self.scores
-        padded[: len(text)], padded[len(text) :] = np.frombuffer(text, np.uint8), ord("\n")
-        form = self.kinds, self.separator, self.spellings
-        rows, lines = self.kernels.split_lines(padded, *form, self.spans, labels, scores)
-        if rows == self.kernels.IRREGULAR:
-            return None
-        sides = [column for column in self.columns if column in ("enroll", "test")]
-        ids = self._number(padded, self.spans[: rows * len(sides)])
-        found: dict[str, np.ndarray] = {side: self.codes.take(ids[i :: len(sides)]) for i, side in enumerate(sides)}
-        if self.suspect and any((codes < 0).any() for codes in found.values()):
-            return None
-        for name, values in (("label", labels), ("score", scores)):
-            if name in self.columns:
-                found[name] = values[:rows].copy()
-        return lines, Block(*(found.get(name, np.empty(0, kind)) for name, kind in _TYPES.items()))
-
-    def _number(self, text: np.ndarray, spans: np.ndarray) -> np.ndarray:
-        """The ids' numbers in this thread's table, with `codes` brought up to date."""
-        while True:
-            known, self.used[2] = self.used[0], 0
-            if self.kernels.number_ids(text, spans, self.slots, self.records, self.used, self.ids, self.new):
-                break
-            self._start_table(8 * len(self.codes))
-        if self.used[0] > known:
-            self.codes[known : self.used[0]] = self._encode(self.new[: self.used[2] - 1].tobytes())
-        return self.ids[: len(spans)]
-
-    def _encode(self, listing: bytes) -> np.ndarray:
-        """Codes of the ids in `listing`, with -1 for those that Python may read otherwise than the kernel did."""
-        text = listing.decode(errors="replace")
-        names = text.split("\n")
-        codes = self.vocabulary.encode(names)
-        if not (listing.isascii() and self.header.isdisjoint(names)):
-            odd = [n in self.header or n.split() != [n] or "\ufeff" in n or "\ufffd" in n for n in names]
-            codes[odd] = -1
-            self.suspect |= any(odd)
-        return codes
+            arrays[name][start:done] = block.column(name)
+    return Block.of({name: array[:done] for name, array in arrays.items()})

@@ -14,14 +14,15 @@ log = logging.getLogger(__name__)
 GENDERS = {"f": "f", "female": "f", "m": "m", "male": "m"}
 
 
-def read_speakers(utt2spk: str, ids: Sequence[str]) -> np.ndarray:
-    """The speaker of each id, as numbers from 0. The file may list other utterances too."""
-    return np.unique(_look_up(read_map(utt2spk), ids, f"{utt2spk}: no speaker"), return_inverse=True)[1]
+def read_speakers(utt2spk: str, ids: Sequence[str], column: str = "speaker") -> np.ndarray:
+    """The speaker of each id, or its "recording", as numbers from 0. The file may list other utterances too."""
+    speakers = _look_up(read_map(utt2spk, ("utterance", column)), ids, f"{utt2spk}: no {column}")
+    return np.unique(speakers, return_inverse=True)[1]
 
 
-def read_known_speakers(utt2spk: str, ids: Sequence[str]) -> np.ndarray:
+def read_known_speakers(utt2spk: str, ids: Sequence[str], column: str = "speaker") -> np.ndarray:
     """As `read_speakers` for a file that covers only some of the ids. The others get -1."""
-    speakers = read_map(utt2spk)
+    speakers = read_map(utt2spk, ("utterance", column))
     rows = [row for row, name in enumerate(ids) if name in speakers]
     if not rows:
         raise InputError(f"{utt2spk}: names none of the vectors, whose ids are like {some(ids, 2)}")

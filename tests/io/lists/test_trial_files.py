@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 from speakerbox.io.lists import columns, scores
 from speakerbox.io.lists.columns import Vocabulary
-from speakerbox.io.lists.scores import read_labelled_scores, read_scores, read_scores_for, score_trials, write_scores
-from speakerbox.io.lists.trials import Trials, read_key
+from speakerbox.io.lists.scores import read_labelled_scores, read_scores, read_scores_for, write_scores
+from speakerbox.io.lists.trials import Trials, read_key, write_all_pairs
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
+from speakerbox.workflows.trial_lists import score_trials
 
 ROWS = [("007", "é/ü.wav", True), ("7", "x" * 70, False), ("007", "1e3", False), ("name-of-sixteen!", "7", True)] + [
     (f"m{i}", f"t{i}", False) for i in range(40)
@@ -69,6 +70,13 @@ FORMS = {
     "csv": "enroll,test,label\n" + lines("{e},{t},{label}\n"),
     "semicolons": lines("{e}; {t}; {label};\n"),
     "quoted": lines('"{e}","{t}","{label}"\n'),
+    "conditions": "modelid\tsegmentid\tside\ttargettype\tnum_segs2\tset\n" + lines("{e}\t{t}\ta\t{label}\t1\teval\n"),
+    "free text": "enroll\tremarks\ttest\tlabel\tage\n" + lines("{e}\ta bit noisy\t{t}\t{label}\t\n"),
+    "named like a header": lines("{e} {t} {label} eval audio\n"),
+    "label after others": lines("{e} {t} alaw bonafide {label} notrim\n"),
+    "a second flag": lines("{e} {t} {label} 1\n", "01"),
+    "floats": lines(labels=("0.0", "1.0")),
+    "a score file": lines("{e} {t} {label} 0.25\n", "01"),
     "subset column": lines("{e}\t{t}\t{label}\teval\n"),
 }
 
@@ -79,7 +87,9 @@ def test_keys_as_people_save_them(write, form):
     assert [(*pair, target) for pair, target in zip(pairs(key), key.is_target, strict=True)] == ROWS
 
 
-@pytest.mark.parametrize("form", ["clean", "tabs", "blanks", "crlf", "header", "capitals", "voxceleb", "csv"])
+@pytest.mark.parametrize(
+    "form", ["clean", "tabs", "blanks", "crlf", "header", "capitals", "voxceleb", "csv", "conditions"]
+)
 def test_common_forms_stay_on_the_compiled_path(write, form, parser, monkeypatch):
     if parser == "compiled":
         monkeypatch.delattr(columns.ListReader, "_parse")
@@ -104,7 +114,7 @@ def test_gzip_and_pipes(write):
         ("enroll test label\n\n" + lines() + "a b maybe\n", "line 47: expected target, nontarget, 1 or 0"),
         (lines() + "a b nontargetnontarget\n", "line 45: expected target"),
         (lines("{e},{t},{label}\n") + "a,,target\n", "line 45"),
-        ("1 a 0\n0 b 1\n", "could both be the labels"),
+        ("1 a 0\n0 b 1\n", "labels could be in the first column or a later one"),
         (lines() + "m3 t3 target\n", "1 trials are both target and nontarget: 'm3 t3'"),
         (lines().encode("utf-16"), "not UTF-8"),
         (lines().encode() + b"caf\xe9 b target\n", "not UTF-8"),
@@ -128,15 +138,44 @@ def test_bad_scores_name_the_line(write, value):
         read_scores(write(lines("{e} {t} 0.5\n") + f"a b {value}\n"))
 
 
-@pytest.mark.parametrize("form", ["{e} {t} 0.5\n", "0.5 {e} {t}\n", "{e} {t} +.5 {label}\n", "{e},{t},5E-1\n"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{e} {t} 0.5\n",
+        "0.5 {e} {t}\n",
+        "{e} {t} +.5 {label}\n",
+        "{e},{t},5E-1\n",
+        "{e} {t} {label} 0.5\n",
+        "{e} {t} 1 0.500000\n",
+        "1 {e} {t} 0.5\n",
+        "0.5 {label} {e} {t}\n",
+        "{e} {t} a 0.5\n",
+        "{e} {t} 0.5 {label} 21.3 19.9 0.1 0.2\n",
+        "{e} {t} bonafide {label} 0.5\n",
+    ],
+)
 def test_score_layouts(write, form):
     trials, values = read_scores(write(lines(form)))
     assert pairs(trials) == [row[:2] for row in ROWS] and set(values) == {0.5}
 
 
-@pytest.mark.parametrize("text", ["a b 1 -3.5\n", "a,b,10,849\n"])
-def test_a_label_or_half_a_decimal_is_not_taken_for_the_score(write, text):
-    with pytest.raises(InputError, match="line 1: expected target"):
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b,10,849\n", "decimals have a comma"),
+        ("a,b,0,849\na,c,0,12\n", "decimals after a comma"),
+        ("a b 0.5 3.25\n", "more than one column could hold the scores"),
+        (lines(labels="01"), "every score is 1 or 0, so this looks like a key"),
+        (lines(labels=["-1", "1"]), "looks like a key"),
+        (lines(), "labels but no scores"),
+        (lines("{label} {e} {t}\n", "01"), "labels but no scores"),
+        ("enroll,test,label\n" + lines("{e},{t},{label}\n", "01"), "line 1: the header .* has no score column"),
+        ("links rechts wert\na b 1.5\na c 2.5\n", "use the names enroll, test, score there or in --columns"),
+    ],
+    ids=itertools.count(),
+)
+def test_nothing_else_is_taken_for_the_score(write, text, message):
+    with pytest.raises(InputError, match=message):
         read_scores(write(text))
 
 
@@ -174,9 +213,9 @@ def test_scores_are_written_as_printf_writes_them(tmp_path):
 def test_any_ids_survive_a_round_trip(tmp_path, rows):
     vocabulary = Vocabulary()
     trials = Trials("", vocabulary, *map(vocabulary.encode, zip(*rows, strict=True)))
-    write_scores(tmp_path / "out", trials, np.arange(len(rows)))
+    write_scores(tmp_path / "out", trials, np.arange(2, len(rows) + 2))
     found, values = read_scores(tmp_path / "out")
-    assert pairs(found) == rows and values.tolist() == list(range(len(rows)))
+    assert pairs(found) == rows and values.tolist() == list(range(2, len(rows) + 2))
 
 
 def test_more_ids_than_the_first_table_holds(write, monkeypatch):
@@ -224,3 +263,35 @@ def test_jobs_cover_the_list_once_in_order(write, tmp_path, form, count):
 def test_a_job_reports_the_line_in_the_whole_file(write, tmp_path):
     with pytest.raises(InputError, match="line 45:"):
         score_trials(np.add, ["a"], ["b"], write(lines() + "a\n"), tmp_path / "out", job=Job(3, 3))
+
+
+def test_of_three_scores_that_of_speaker_verification_is_read(write):
+    header = "spk\tfilename\tcm-score\tasv-score\tsasv-score\n"
+    assert read_scores(write(header + "a\tb\t1.5\t2.5\t3.5\n"))[1].tolist() == [2.5]
+    assert read_scores(write(header + "a\tb\t-\t-\t3.5\n"))[1].tolist() == [3.5]
+
+
+@pytest.mark.parametrize("scored", ["a x 9\na b 2\na c 3\n", "a b 2\na c 3\n"])
+def test_spoofed_trials_are_left_out_and_counted(write, caplog, scored):
+    key = read_key(write("a x A07 spoof\na b bonafide target\na c bonafide nontarget\n", "key"))
+    assert "left out 1 spoofed" in caplog.text and key.is_target.tolist() == [True, False]
+    assert read_scores_for(write(scored), key).tolist() == [2, 3]
+    values, is_target = read_labelled_scores(write("A07 spoof 9.5\nbonafide target 2.5\nbonafide nontarget 1.5\n"))
+    assert (values.tolist(), is_target.tolist()) == ([2.5, 1.5], [True, False])
+
+
+@pytest.mark.parametrize("calls", [["c", "c-b"], ["c_A", "c_B"], ["c:a", "c:b"]])
+@pytest.mark.parametrize("header", ["modelid segmentid side targettype\n", ""])
+def test_the_sides_of_a_call_never_share_a_score(write, tmp_path, calls, header):
+    key = write(header + "m c b nontarget\nm c a target\n", "key")
+    score_trials(lambda e, t: t + 5, ["m"], calls, key, tmp_path / "out")
+    assert read_scores_for(tmp_path / "out", read_key(key)).tolist() == [6, 5]
+    assert read_scores_for(write("model segment side LLR\nm c A 5\nm c B 6\n"), read_key(key)).tolist() == [6, 5]
+    with pytest.raises(InputError, match=r"c-b.*side b of the call"):
+        score_trials(np.add, ["m"], ["c"], key, tmp_path / "out")
+
+
+def test_all_pairs_without_those_of_one_recording(tmp_path):
+    speakers, recordings = {"a": "x", "b": "y", "c": "x", "d": "x"}, {"a": "r", "b": "r", "d": "r"}
+    assert write_all_pairs(tmp_path / "key", speakers, recordings) == (3, 2)
+    assert (tmp_path / "key").read_text() == "a c target\nb c nontarget\nc d target\n"

@@ -7,8 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from speakerbox.io.lists.layout import COLUMN_NAMES, find_layout
-from speakerbox.io.lists.text import read_durations, read_lists, read_map, read_rows, write_rows
+from speakerbox.io.lists.column_names import COLUMN_NAMES
+from speakerbox.io.lists.given_columns import naming_columns
+from speakerbox.io.lists.layout import find_layout
+from speakerbox.io.lists.text import read_durations, read_lists, read_map, read_rows, read_segments, write_rows
 from speakerbox.runtime.errors import InputError
 
 CLEAN = {"007": "1e3", "é/b.wav": "话者", "c": "1e3"}
@@ -42,6 +44,10 @@ def saved(tmp_path):
         ("My list\n\nutt spk\n", "{} {}\n"),
         ("speaker,utterance\n", "{1},{0}\n"),
         ("utt,gender,speaker\n", "{},f,{}\n"),
+        ("utt spk age2\n", "{} {} 31\n"),
+        ("noise level\tfile\tspeaker\tutt\n", "a bit\t\t{1}\t{0}\n"),
+        (",ID,duration,wav,spk_id\n", "0,{},1.5,x.wav,{}\n"),
+        ("# Speaker labels\n", "{} {}\n"),
         ("utt,spk,Remarks\n", "{},{},\n"),
         ("Remarks;utt;spk\n", "a bit noisy;{};{}\n"),
     ],
@@ -58,6 +64,46 @@ def test_gzip_and_joined_files(saved):
 @pytest.mark.parametrize("line", ["a,1 x,2", "a;1 x", "utt1 spk1", "utt1 utt2", "utt1 speaker", "#a x", "1 2"])
 def test_data_is_not_mistaken_for_layout(saved, line):
     assert read_map(saved(line)) == dict([line.split()])
+
+
+@pytest.mark.parametrize("first", ["intro ann", "Intro s1", "Intro Intro", "test audio/test.wav", "Intro bob"])
+def test_one_id_unlike_the_others_is_no_title(saved, first):
+    rest = "u1 s2\nu2 s3\n" if first[-1] == "1" else "u1 bob\nu2 cy\n"
+    assert len(read_map(saved(f"{first}\n{rest}"))) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "u r 1.5 4\n",
+        "utterance,recording,start,duration\nu,r,1.5,2.5\n",
+        "recording utterance end start words\nr u 4 1.5 7\n",
+        "id\tfile\toffset\tduration\nu\tr\t1.5\t2.5\n",
+        "seg;rec;onset;offset;length\nu;r;1.5;4;2.5\n",
+    ],
+)
+def test_segments_end_where_the_header_says(saved, text):
+    ((_, (utterance, recording, start, end)),) = read_segments(saved(text))
+    assert (utterance, recording, float(start), float(end)) == ("u", "r", 1.5, 4)
+
+
+def test_enrolment_with_a_row_for_each_segment(saved):
+    assert read_lists(saved("x a\ny b\nx c\n")) == {"x": ["a", "c"], "y": ["b"]}
+    path = saved("modelid\tsegmentid\tside\tgender\nx\tc1\ta\tf\nx\tc2\ta\tf\ny\tc1\tb\tm\n")
+    assert read_lists(path) == {"x": ["c1", "c2"], "y": ["c1-b"]}
+    assert read_lists(path, ["c1_A", "c1_B", "c2"]) == {"x": ["c1_A", "c2"], "y": ["c1_B"]}
+
+
+def test_given_names_go_to_the_list_that_they_fit(saved):
+    wide, narrow, headed = saved("x f a\n", "wide"), saved("a x\n", "narrow"), saved("utt spk n\na x 1\n", "headed")
+    with naming_columns(["speaker,-,utterance"]):
+        assert read_map(wide) == read_map(narrow) == read_map(headed) == {"a": "x"}
+    with naming_columns([f"{headed}=utt,-,spk"]):
+        assert read_map(headed) == {"a": "1"}
+    with pytest.raises(InputError, match="fits no list"), naming_columns(["speaker,-,utterance"]):
+        read_map(narrow)
+    with pytest.raises(InputError, match="has no speaker column"), naming_columns([f"{wide}=utt,-,-"]):
+        read_map(wide)
 
 
 def test_trial_headers_are_told_from_trials():
@@ -88,6 +134,21 @@ def test_lists_and_durations(saved):
         (read_map, "a x\n\nb y\n\nutt spk\nc y\n", "line 5: a header row below line 3, which may be data"),
         (read_map, "a x\n".encode("utf-16"), "not UTF-8"),
         (read_map, "é x\n".encode("latin-1"), "not UTF-8"),
+        (read_map, "a x f\nb y m\n", "found 3 fields: 'a x f'; a header or --columns names any others"),
+        (read_map, "utt,gender\na,f\n", "line 1: the header 'utt gender' has no speaker column"),
+        (read_map, "utt spk person_id model\na x y z\n", "leaves in doubt"),
+        (read_map, "Speaker labels\na x\n", "has no utterance column.* if it is a title"),
+        (read_map, "Pilot study\nu1 ann\nu2 bob\n", "line 1: 'Pilot study' looks like a title"),
+        (read_map, "pilot study\n\nu1 ann\nu2 bob\n", "looks like a title"),
+        (read_map, "Aufnahme;Sprecher\nu1;s1\nu2;s2\n", "a header of unknown names"),
+        (read_lists, "The people of the pilot study\ns1 u1 u2\ns2 u3\n", "looks like a title"),
+        (read_durations, "Aufnahme Dauer\na 1\nb 2\n", "has no utterance or duration column"),
+        (read_map, '{"id": "a", "speaker": "x"}\n', "expected '<utterance> <speaker>' lines, found JSON"),
+        (read_map, '[\n  {\n    "id": "a"\n  }\n]\n', "found JSON"),
+        (read_map, b"RIFF\x24\xf0\0\0WAVEfmt ", "lines, found audio"),
+        (read_map, b"RIFF\x24\0\0\0WAVEfmt ", "lines, found audio"),
+        (read_map, b"a \0BFV \4\1\0\0\0\0\0\x80?", "found a binary Kaldi archive"),
+        (read_lists, "x a b\nx c d\n", "line 2: duplicate id 'x'"),
         (read_lists, "x a b a\n", "line 1: 'a' is listed twice"),
         (read_lists, "x a\ny\n", "line 2: expected"),
         (read_durations, "a 1,5\n", "line 1: .* found '1,5'; write decimals with a point"),
@@ -114,10 +175,10 @@ def test_any_text_gives_pairs_or_a_message(tmp_path_factory, pieces):
     try:
         assert all(key and value for key, value in read_map(path).items())
     except InputError as error:
-        assert "line" in str(error)
+        assert "line" in str(error) or "\0" in pieces
 
 
 def test_the_manual_lists_every_column_name():
-    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/lists.md").read_text(encoding="utf-8")
     for column, names in COLUMN_NAMES.items():
-        assert f"| {column} | `{names}` |" in manual
+        assert f"| `{column}` | {' / '.join(f'`{tier.strip()}`' for tier in names.split('|'))} |" in manual
