@@ -105,7 +105,7 @@ def not_text(source: str, start: bytes, expected: str = "a list") -> InputError:
     """The error for a file that begins with `start` and is not UTF-8 text."""
     found = next((kind for marks, kind in _SIGNATURES.items() if start.startswith(marks)), None)
     if found is None and re.match(rb"\S+ \0B", start):
-        found = "a binary Kaldi archive"
+        found = "a binary Kaldi archive, not UTF-8 text"
     if found is None:
         return InputError(f"{source}: not UTF-8 text; save it as UTF-8")
     return InputError(f"{source}: expected {expected}, found {found}")

@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 
 from speakerbox.io.lists.column_names import plain, rank
 
-HINT = "; side b of the call X is the id X-b, X_b or X:b, and --columns with - for the side leaves sides out"
+HINT = "; the sides of a call are different people, so side b of the call X needs the id X-b, X_b or X:b"
 
 
 def are_sides(values: Sequence[str]) -> bool:
