@@ -125,8 +125,8 @@ def _run(graph: NeighbourGraph, blobs: np.ndarray, preference: float, options: A
         # The lowest similarity is a last resort for the scale, as users mark impossible pairs with huge negative ones.
         jitter = options.jitter * (max(abs(highest), abs(preference)) or min(abs(lowest), 1))
         preferences[graph.points.shuffled] = preference + jitter * np.linspace(-1, 1, size)
-        preferences[blobs] = max(highest, preference) + abs(highest - lowest) + jitter
         messages = Messages(s, graph.neighbours, preferences, options.damping, options.max_memory * 1e9)
+        messages.fix_exemplars(blobs, max(highest, preference) + abs(highest - lowest) + jitter)
         chosen = fittest = np.zeros(size, np.bool_)
         held, best, best_at = 0, -np.inf, 0
         for t in progress(range(options.max_iter), "affinity propagation"):

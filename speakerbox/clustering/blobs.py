@@ -17,9 +17,8 @@ from speakerbox.vectors.neighbours import NEIGHBOURS, Neighbours, find_neighbour
 
 log = logging.getLogger(__name__)
 
-FLAT = 1 / 64
-RADII = 0.25 ** np.arange(1, 7)  # as shares of the height
-GROWTH = 1.5  # of a ball at four times the radius. Points spread along a line give 2, and over a plane 4.
+FLAT = 1 / 64  # a list that falls by less than this share of its height is that of a blob's centre
+RADIUS = 1 / 16  # of the blob, as a share of that height
 ROUNDING = 2e-4  # the least height, over the similarity, at which single precision still tells neighbours apart
 
 
@@ -57,29 +56,19 @@ def _find_blobs(graph: NeighbourGraph, preference: float | None) -> np.ndarray |
         if seen[seed] or seen[lists.index[seed]].any():
             continue
         above_median = fall[seed] < FLAT * heights[0, seed]
-        radii = RADII * heights[0 if above_median else 1, seed]
-        distance = first[seed] - s.block(np.array([seed]))[0]
-        distance[seed] = 0
-        seen |= distance <= radii[1]
-        members = _ball(distance, radii[radii >= 4 * fall[seed]])
-        if members is None:
-            continue
+        radius = RADIUS * heights[0 if above_median else 1, seed]
+        row = s.block(np.array([seed]))[0]
+        row[seed] = first[seed]
+        members = np.flatnonzero(row >= first[seed] - radius)
+        seen[members] = True
         # The members must be near each other too, not just equally far from the seed.
-        across = s.block(members[[distance[members].argmax()]], members)
-        if np.median(across) < first[seed] - 2 * distance[members].max() - radii[1]:
+        if np.median(s.block(members[[row[members].argmin()]], members)) < first[seed] - 3 * radius:
             continue
         # Most of the points may well be ordinary speech that lies far from a few others, but then it is no tighter.
         others = np.delete(first, members)
         if above_median or (len(others) < len(members) and (not len(others) or np.median(others) < last[seed])):
             centre[members[centre[members] == members]] = seed
     return centre if (centre != np.arange(len(s))).any() else None
-
-
-def _ball(distance: np.ndarray, radii: np.ndarray) -> np.ndarray | None:
-    """The points within the largest of the descending radii that has few more points within the one before."""
-    counts = np.count_nonzero(distance <= radii[:, None], axis=1)
-    apart = np.flatnonzero(counts[:-1] <= GROWTH * counts[1:])
-    return np.flatnonzero(distance <= radii[apart[0] + 1]) if len(apart) else None
 
 
 def _merge(graph: NeighbourGraph, centre: np.ndarray) -> NeighbourGraph:

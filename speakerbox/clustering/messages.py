@@ -35,7 +35,7 @@ MESSAGE = np.dtype([("r", np.float64), ("a", np.float64)], align=True)
 ROW = np.dtype(
     [("start", np.int64), ("length", np.int32), ("stored", np.int32), ("floor", np.float64)]
     + [("first_message", np.int64), ("room", np.int64)]
-    + [(name, np.float64) for name in ("preference", "m", "r", "a")],  # r and a are the diagonal's
+    + [(name, np.float64) for name in ("preference", "assured", "m", "r", "a")],  # r and a are the diagonal's
     align=True,
 )
 
@@ -49,6 +49,7 @@ class Messages:
         self.rows = np.zeros(size, ROW)
         self.rows["start"], self.rows["length"] = np.arange(size) * count, count
         self.rows["floor"], self.rows["preference"] = neighbours.value[:, -1], preference
+        self.rows["assured"] = -np.inf
         self.rows["first_message"], self.rows["room"] = np.arange(size) * min(ROOM, count), min(ROOM, count)
         self.pairs, self.messages = np.empty(size * count, PAIR), np.empty(size * min(ROOM, count), MESSAGE)
         self.used = {PAIR: len(self.pairs), MESSAGE: len(self.messages)}
@@ -59,6 +60,16 @@ class Messages:
         # Each share of the rows sums its own columns. Their number depends on N alone, and so does the rounding.
         self.shares = np.array_split(np.arange(size), 8 if size > 50_000 else 4 if size > 10_000 else 1)
         self.positive = np.zeros((len(self.shares), size))
+
+    def fix_exemplars(self, points: np.ndarray, preference: float) -> None:
+        """Before the first step, give these points a preference above every similarity, so that they are exemplars.
+
+        They are then always available, and no other message depends on their responsibilities. So a row need not look
+        beyond the best of them, even for its second choice.
+        """
+        for part in spans(len(points), 16):
+            self.rows["assured"] = np.maximum(self.rows["assured"], self.s.block(slice(None), points[part]).max(1))
+        self.rows["preference"][points], self.rows["assured"][points] = preference, -np.inf
 
     def step(self) -> np.ndarray:
         """One iteration. Returns a(k, k) + r(k, k), positive for exemplars."""
@@ -138,7 +149,7 @@ def _update_rows(
         idle, end = start + np.uint64(row.stored), start + np.uint64(row.length)
         shift = np.uint64(row.first_message) - start  # from a pair to its message, modulo 2^64
         diagonal = row.preference + row.a
-        best, second = diagonal, -np.inf
+        best, second = max(diagonal, row.assured), row.assured
         at = end  # the best pair; the diagonal has no place in the list
         for p in range(start, idle):
             message = messages[p + shift]

@@ -51,6 +51,17 @@ def test_messages_are_the_dense_ones_however_short_the_lists(seed, size, count, 
         assert np.allclose(messages.step(), next(expected), rtol=0, atol=1e-9)
 
 
+@given(st.integers(0, 2**32 - 1), st.integers(4, 40), st.integers(1, 8), st.floats(-8, 3))
+def test_fixed_exemplars_leave_the_other_messages_the_dense_ones(seed, size, count, preference):
+    s = DenseSimilarity(np.random.default_rng(seed).standard_normal((size, size)))
+    messages = Messages(s, find_neighbours(s, count), np.full(size, preference), 0.7, 1e9)
+    messages.fix_exemplars(np.arange(2), 9)
+    expected = dense_evidence(s.matrix.astype(np.float64), np.r_[9, 9, np.full(size - 2, preference)], 0.7)
+    for _ in range(25):
+        evidence = messages.step()
+        assert np.allclose(evidence[2:], next(expected)[2:], rtol=0, atol=1e-9) and (evidence[:2] > 0).all()
+
+
 @pytest.mark.parametrize("kind", ["cosine", "fused"])
 @pytest.mark.parametrize("quantile", [0, 0.5, 0.97])
 def test_clusters_are_scikit_learns(kind, quantile):
