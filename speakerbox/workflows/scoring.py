@@ -42,7 +42,8 @@ def read_sides(*tables: tuple[str, str | None], skip_bad: bool = False) -> list[
         vectors = loaded[spec]
         if spk2utt is None:
             return Side(spec, vectors.ids, vectors.data, None, vectors.skipped)
-        lists, rows = read_lists(spk2utt), {name: row for row, name in enumerate(vectors.ids)}
+        lists = read_lists(spk2utt, known=[*vectors.ids, *vectors.skipped])
+        rows = {name: row for row, name in enumerate(vectors.ids)}
         if unknown := sorted({name for names in lists.values() for name in names} - rows.keys() - {*vectors.skipped}):
             raise InputError(f"{spk2utt}: {len(unknown)} of its utterances are not in {spec}: {some(unknown)}")
         groups = {speaker: [rows[name] for name in names if name in rows] for speaker, names in lists.items()}

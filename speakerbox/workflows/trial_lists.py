@@ -70,7 +70,7 @@ def score_trials(
         if lost:
             names = [sorted(vocabulary.ids[i] for i in found) for found in unknown]
             message = f"{reader.source}: {lost} of {total} trials name unknown ids: "
-            message += _describe_unknown(names, (enroll_ids, test_ids)) + getattr(reader, "hint", "")
+            message += _describe_unknown(names, (enroll_ids, test_ids)) + reader.hint
             if hopeless or not skip_missing:
                 raise InputError(message + "; --skip-missing leaves those trials out" * bool(written))
             log.warning("%s; skipped them", message)

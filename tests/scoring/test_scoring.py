@@ -289,3 +289,17 @@ def test_pairs_of_unequal_lengths_never_reach_a_kernel(groups):
     for rows, columns in (([0, 1, 2], [0]), ([0], [0, 1, 2])):
         with pytest.raises(InputError, match="for each pair"):
             scorer.pairs(np.array(rows), np.array(columns))
+
+
+def test_nist_enrolment_lists_and_sides(run, files):
+    write_vectors("calls.ark", ["r1-a", "r2-b", "call-a", "call-b"], np.array([[1.0, 0], [0, 1], [1, 1], [1, -1]]))
+    (files / "enrol.tsv").write_text("modelid\tsegmentid\tside\nann\tr1\ta\nann\tr2\tb\n")
+    (files / "list.tsv").write_text("modelid\tsegmentid\tside\nann\tcall\ta\nann\tcall\tb\n")
+    result = run("cosine-score", "--enroll-map=enrol.tsv", "calls.ark", "calls.ark", "list.tsv", "-")
+    np.testing.assert_allclose(values(result.stdout), [1, 0], atol=1e-6)
+
+
+def test_trials_all_pairs_leaves_out_pairs_from_one_recording(run, files):
+    write_rows("utt2reco", [("c", "r"), ("b", "r")])
+    key = run("trials-all-pairs", "--utt2reco=utt2reco", "-", "-", input="c 1\na 2\nb 1\nd 1\n").stdout
+    assert key == "c a nontarget\nc d target\na b nontarget\na d nontarget\nb d target\n"

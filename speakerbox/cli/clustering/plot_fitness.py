@@ -1,7 +1,7 @@
 import click
 
 from speakerbox.cli.command import command
-from speakerbox.cli.evaluation._evaluation import check_plot_name, read_curves
+from speakerbox.cli.evaluation._evaluation import check_plot_name
 from speakerbox.cli.parameters import InputFile, OutputFile
 
 
@@ -20,6 +20,7 @@ def main(key: str, runs: tuple[str, ...], output: str) -> None:
     from speakerbox.evaluation.fitness import FitnessPoint, fitness_table, plot_fitness
     from speakerbox.io.streams import open_input, open_output
     from speakerbox.runtime.errors import InputError
+    from speakerbox.workflows.evaluation import read_curves
 
     if len(runs) % 2:
         raise click.BadParameter("expected a score file after each report")
