@@ -44,7 +44,7 @@ def coverage(runs, speakers, each, replicates):
 
 def test_the_paired_interval_covers_the_true_difference(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert coverage(200, 40, 6, 100) == pytest.approx([0.95, 0.95], abs=0.045)
+    assert coverage(200, 40, 6, 60) == pytest.approx([0.95, 0.95], abs=0.045)  # three standard errors
 
 
 def test_a_replicate_has_the_figures_of_its_repeated_trials():

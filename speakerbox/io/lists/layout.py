@@ -153,7 +153,9 @@ def find_layout(lines: Sequence[str], source: str, columns: Sequence[str] = (), 
     if not header and len(table) > 2:
         (number, line), (following, _) = rows[comments : comments + 2]
         rest = Layout(separator=next((mark for mark in ";," if _separates(mark, data[1:], "", 0)), None), quoted=quoted)
-        if _may_be_title(rest.split(line), list(map(rest.split, data[1:])), following > number + 1, columns):
+        fields = rest.split(line)
+        likely = following > number + 1 or (rest.separator is not None and _all_words(fields))
+        if _may_be_title(fields, list(map(rest.split, data[1:])), likely, columns):
             raise InputError(
                 f"{source}, line {number}: {line.strip()[:80]!r} looks like a title, or a header of unknown names; "
                 "start it with '# ', or if it is data, put a header above it"
@@ -222,24 +224,34 @@ def _recurs(fields: list[str], below: list[list[str]]) -> bool:
 def _shape(field: str) -> str:
     if is_number(field) or field.lower() in LABELS:
         return "value"
-    return "code" if re.search(r"[\d/]|\.\w", field) else "Word" if field[:1].isupper() else "word"
+    if re.search(r"[\d/]|\.\w", field):
+        return "digits" if field[0].isdigit() else "code"
+    return "Word" if field[:1].isupper() else "word"
 
 
-def _may_be_title(fields: list[str], below: list[list[str]], apart: bool, columns: Sequence[str]) -> bool:
-    """Whether a first line is words where the rows below it have something else."""
+def _all_words(fields: list[str]) -> bool:
+    return all(_shape(field).lower() == "word" for field in fields)
+
+
+def _may_be_title(fields: list[str], below: list[list[str]], likely: bool, columns: Sequence[str]) -> bool:
+    """Whether a first line has words where all the rows below it have something else.
+
+    One odd id proves nothing without a second sign. `likely` is one: the line stands apart, or heads a CSV file.
+    """
     words = " ".join(fields).split()
-    if not words or _shape(words[0]).lower() != "word" or words[1:] == words[:1] or _recurs(fields, below):
-        return False
-    if re.search(r"/|\.\w", " ".join(words[:2])):  # an id and a path
+    if words[1:] == words[:1] or re.search(r"/|\.\w", " ".join(words[:2])) or _recurs(fields, below):
         return False
     shapes = [set(map(_shape, column)) for column in zip(*below, strict=False)]
-    pairs = [(_shape(word), *shape) for word, shape in zip(words, shapes, strict=False) if len(shape) == 1]
-    if any(own == usual and usual in ("value", "code") for own, usual in pairs):
+    regular = [(word, *shape) for word, shape in zip(words, shapes, strict=False) if len(shape) == 1]
+    odd = [word for word, shape in regular if _shape(word) != shape]
+    plain = [word for word in odd if _shape(word).lower() == "word"]
+    if any(_shape(word) == shape == "value" for word, shape in regular) and not likely:
         return False
-    unlike = sum(own != usual for own, usual in pairs)
-    named = any(rank(word, column) in (0, 1) for word in words for column in columns)
-    sentence = len(words) > 1 and words[0][0].isupper() and "Word" not in shapes[0]
-    return unlike > 1 or (unlike > 0 and (apart or named or sentence))
+    if plain and (likely or any(rank(word, column) is not None for word in plain for column in {*columns} - {ANY})):
+        return True
+    if words[0] not in plain or any(_shape(word) == shape and shape.lower() != "word" for word, shape in regular):
+        return False
+    return len(odd) > 1 or (len(words) > 1 and words[0][0].isupper())
 
 
 def _separates(mark: str, lines: list[str], header: str, width: int) -> bool:
