@@ -7,10 +7,13 @@ import numpy as np
 
 from speakerbox.ivectors import gmm
 from speakerbox.ivectors.batching import grouped
-from speakerbox.ivectors.gmm import CHUNK_FRAMES, Frames, Gmm, join_frames
-from speakerbox.runtime.threads import thread_map
+from speakerbox.ivectors.gmm import Frames, Gmm
+from speakerbox.runtime.threads import spans, thread_map
 
 BATCH_UTTERANCES = 256  # enough for products with the extractor's large matrices to run at full speed
+UTTERANCE_BYTES = 1 << 18  # one with more features than this counts as several
+
+Utterance = tuple[str, Frames]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +31,9 @@ def memory_needed(ubm: Gmm) -> int:
     return alignment + 3 * 4 * BATCH_UTTERANCES * ubm.means.size
 
 
-def collect_statistics(ubm: Gmm, utterances: Iterable[tuple[str, Frames]]) -> Iterator[Statistics]:
+def collect_statistics(ubm: Gmm, utterances: Iterable[Utterance]) -> Iterator[Statistics]:
     """Stream the utterances' statistics in order, in batches of about BATCH_UTTERANCES."""
-    # A short utterance's statistics outweigh its frames, so each counts as at least 256 frames.
-    tasks = grouped(utterances, lambda utterance: max(len(utterance[1].features), 256), CHUNK_FRAMES)
-    parts = thread_map(lambda task: _statistics(ubm, task), tasks)
+    parts = thread_map(lambda part: _statistics(ubm, part), batched(utterances, BATCH_UTTERANCES // 8))
     for batch in grouped(parts, lambda part: len(part.ids), BATCH_UTTERANCES):
         yield Statistics(
             np.concatenate([part.counts for part in batch]),
@@ -41,22 +42,36 @@ def collect_statistics(ubm: Gmm, utterances: Iterable[tuple[str, Frames]]) -> It
         )
 
 
-def _statistics(ubm: Gmm, utterances: list[tuple[str, Frames]]) -> Statistics:
-    frames = join_frames([utterance for _, utterance in utterances])
-    counts = np.zeros((len(utterances), ubm.size), np.float32)
-    first = np.empty((len(utterances), ubm.size, ubm.dim), np.float32)
-    block, alignment, start = 0, ubm.align(frames.cut(slice(ubm.block_size))), 0
-    for u, (_, utterance) in enumerate(utterances):
-        sums, end = None, start + len(utterance.features)
-        while start < end:  # a block may hold several utterances, and an utterance span several blocks
-            if start == block + ubm.block_size:
-                block, alignment = start, ubm.align(frames.cut(slice(start, start + ubm.block_size)))
-            stop = min(end, block + ubm.block_size)
-            part = alignment.sums(slice(start - block, stop - block), 1 + ubm.dim)
-            sums, start = part if sums is None else sums + part, stop
-        counts[u] = sums[:, 0]
-        first[u] = sums[:, 1:]
-    first -= np.einsum("uc,cd->ucd", counts, ubm.centred_means)
+def batched(utterances: Iterable[Utterance], size: int) -> Iterator[list[Utterance]]:
+    """Lists of `size` utterances, or of fewer where they are long."""
+
+    def weight(utterance: Utterance) -> int:
+        return max(sum(array.nbytes for array in utterance[1] if array is not None), UTTERANCE_BYTES)
+
+    return grouped(utterances, weight, size * UTTERANCE_BYTES)
+
+
+def raw_sums(ubm: Gmm, utterances: Sequence[Utterance]) -> np.ndarray:
+    """(U, C, sums_width): posterior-weighted sums of 1 and of x, measured from the UBM's centre, and then padding."""
+    sums = np.empty((len(utterances), ubm.size, sums_width(ubm)), np.float32)
+    for out, (_, frames) in zip(sums, utterances, strict=True):
+        first, *others = spans(len(frames.features), ubm.block_size)
+        ubm.align(frames.cut(first)).sums(out)
+        for rows in others:
+            out += ubm.align(frames.cut(rows)).sums(np.empty_like(out))
+    return sums
+
+
+def sums_width(ubm: Gmm) -> int:
+    """Products are quicker on multiples of 16 columns, and the squares that follow x can fill them."""
+    return min(-(-(1 + ubm.dim) // 16) * 16, 1 + 2 * ubm.dim)
+
+
+def _statistics(ubm: Gmm, utterances: list[Utterance]) -> Statistics:
+    sums = raw_sums(ubm, utterances)
+    counts = sums[:, :, 0].copy()
+    first = counts[:, :, None] * -ubm.centred_means
+    first += sums[:, :, 1 : 1 + ubm.dim]
     if ubm.full:
         first = (first.swapaxes(0, 1) @ ubm.whiteners).swapaxes(0, 1)
     else:

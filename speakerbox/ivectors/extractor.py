@@ -10,13 +10,13 @@ Symmetric R x R matrices are packed, which halves the largest arrays and the pro
 """
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from speakerbox.ivectors import baum_welch
-from speakerbox.ivectors.baum_welch import BATCH_UTTERANCES, Statistics
+from speakerbox.ivectors.baum_welch import BATCH_UTTERANCES, Statistics, Utterance
 from speakerbox.ivectors.gmm import Gmm
 from speakerbox.ivectors.linalg import add_product, invert, pack, solve, unpack
 from speakerbox.runtime.errors import InputError
@@ -99,29 +99,44 @@ def _gram(extractor: Extractor) -> np.ndarray:
     def fill(part: slice) -> None:
         gram[part] = pack(T[part].mT @ T[part])
 
-    for_each_span(fill, len(T), _stack_size(R))
+    for_each_span(fill, len(T), _stack_size(R), least=1)
     return gram
 
 
-def _systems(
-    extractor: Extractor, gram: np.ndarray, stats: Statistics
-) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-    """L and b for a batch, a few rows at a time."""
-    U, R = len(stats.counts), extractor.rank
-    b, packed = stats.first.reshape(U, -1) @ extractor.matrix.reshape(-1, R), stats.counts @ gram
-    packed += pack(np.eye(R, dtype=np.float32))
-    for rows in spans(U, _stack_size(R)):
-        yield rows, unpack(packed[rows], R), b[rows]
+def _precisions(gram: np.ndarray, counts: np.ndarray, rank: int) -> Iterator[tuple[slice, np.ndarray]]:
+    """L for a batch, a few utterances at a time."""
+    packed = counts @ gram
+    for rows in spans(len(counts), _stack_size(rank)):
+        L = unpack(packed[rows], rank)
+        L.reshape(-1, rank * rank)[:, :: rank + 1] += 1
+        yield rows, L
 
 
-def extract(extractor: Extractor, batches: Iterable[Statistics]) -> Iterator[tuple[Sequence[str], np.ndarray]]:
-    """Each batch's ids and i-vectors."""
-    gram = _gram(extractor)
+def _projection(extractor: Extractor) -> np.ndarray:
+    """The matrix that takes an utterance's `raw_sums` to b. It does the centring and whitening too."""
+    ubm, T = extractor.ubm, extractor.matrix
+    projection = np.zeros((ubm.size, baum_welch.sums_width(ubm), extractor.rank), np.float32)
+    whitened = projection[:, 1 : 1 + ubm.dim]
+    if ubm.full:
+        np.matmul(ubm.whiteners, T, out=whitened)
+    else:
+        np.multiply(ubm.whiteners[:, :, None], T, out=whitened)
+    projection[:, :1] = -ubm.centred_means[:, None] @ whitened
+    return projection.reshape(-1, extractor.rank)
 
-    def one_batch(stats: Statistics) -> tuple[Sequence[str], np.ndarray]:
-        return stats.ids, np.concatenate([solve(L, b) for _, L, b in _systems(extractor, gram, stats)])
 
-    return thread_map(one_batch, batches)
+def extract(extractor: Extractor, utterances: Iterable[Utterance]) -> Iterator[tuple[list[str], np.ndarray]]:
+    """Stream the utterances' ids and i-vectors, in batches."""
+    gram, projection = _gram(extractor), _projection(extractor)
+
+    def one_batch(batch: list[Utterance]) -> tuple[list[str], np.ndarray]:
+        sums = baum_welch.raw_sums(extractor.ubm, batch)
+        b, counts = sums.reshape(len(batch), -1) @ projection, sums[:, :, 0].copy()
+        del sums
+        w = [solve(L, b[rows]) for rows, L in _precisions(gram, counts, extractor.rank)]
+        return [key for key, _ in batch], np.concatenate(w)
+
+    return thread_map(one_batch, baum_welch.batched(utterances, BATCH_UTTERANCES // 2))
 
 
 def accumulate(extractor: Extractor, batches: Iterable[Statistics]) -> ExtractorAccumulator:
@@ -136,12 +151,13 @@ def accumulate(extractor: Extractor, batches: Iterable[Statistics]) -> Extractor
     def one_batch(stats: Statistics) -> tuple[Statistics, np.ndarray, np.ndarray, float]:
         U, log_likelihood = len(stats.counts), 0.0
         w, moments = np.empty((U, R), np.float32), np.empty((U, P), np.float32)  # E[w] and E[w w']
-        for rows, L, b in _systems(extractor, gram, stats):
+        b = stats.first.reshape(U, -1) @ extractor.matrix.reshape(-1, R)
+        for rows, L in _precisions(gram, stats.counts, R):
             log_det = invert(L)
             moments[rows] = pack(L)
-            w[rows] = (b[:, None] @ unpack(moments[rows], R))[:, 0]
+            w[rows] = (b[rows, None] @ unpack(moments[rows], R))[:, 0]
             moments[rows] += pack(w[rows, :, None] * w[rows, None])
-            log_likelihood += 0.5 * (float((b * w[rows]).sum(dtype=np.float64)) - log_det)
+            log_likelihood += 0.5 * (float((b[rows] * w[rows]).sum(dtype=np.float64)) - log_det)
         return stats, w, moments, log_likelihood
 
     # The threads share one accumulator, which this loop fills in order.
@@ -177,7 +193,7 @@ def update(extractor: Extractor, stats: ExtractorAccumulator) -> Extractor:
         T[unused] = extractor.matrix[part][unused]
         matrix[part] = T @ prior_root
 
-    for_each_span(fill, C, _stack_size(R))
+    for_each_span(fill, C, _stack_size(R), least=1)
     return Extractor(extractor.ubm, matrix)
 
 

@@ -83,7 +83,7 @@ class Gmm:
     def full(self) -> bool:
         return self.covariances.ndim == 3
 
-    @property
+    @cached_property
     def block_size(self) -> int:
         """Frames to align at once: what fits the cache if diagonal, or enough to give each Gaussian some if full."""
         return CHUNK_FRAMES if self.full else max(256, 2**18 // max(self.size, 128))
@@ -91,6 +91,11 @@ class Gmm:
     @cached_property
     def centre(self) -> np.ndarray:
         return (self.weights @ self.means).astype(np.float32)
+
+    @cached_property
+    def _centres(self) -> np.ndarray:
+        """A row for each frame of a chunk: numpy broadcasts over short rows slowly."""
+        return np.tile(self.centre, (CHUNK_FRAMES, 1))
 
     @cached_property
     def centred_means(self) -> np.ndarray:
@@ -125,10 +130,10 @@ class Gmm:
         return whole.astype(np.float32), (each - whole).T.astype(np.float32, order="C")
 
     def expand(self, features: np.ndarray) -> np.ndarray:
-        """Rows (1, x, x^2), with x measured from the centre."""
+        """Rows (1, x, x^2) for at most CHUNK_FRAMES frames, with x measured from the centre."""
         powers = np.empty((len(features), 1 + 2 * self.dim), np.float32)
         powers[:, 0] = 1
-        powers[:, 1 : 1 + self.dim] = x = features - self.centre
+        powers[:, 1 : 1 + self.dim] = x = features - self._centres[: len(features)]
         powers[:, 1 + self.dim :] = np.square(x, out=x)
         return powers
 
@@ -138,17 +143,23 @@ class Gmm:
             return Alignment(frames.posteriors, frames.posteriors.sum(axis=1), powers, np.zeros(len(powers)))
         if self.selector is not None:
             return self._align_full(frames.features, powers, self.selector)
-        whole, relative = self._coefficients
-        gamma, offsets = powers @ relative, powers @ whole
+        relative = self._coefficients[1]
+        gamma, offsets = powers @ relative, np.zeros(len(powers), np.float32)
         total = _exponentiate(gamma)
-        if len(odd := ((total < SAFE_TOTALS[0]) | (total > SAFE_TOTALS[1])).nonzero()[0]):
+        if (odd := total.clip(*SAFE_TOTALS) != total).any():
             again = powers[odd] @ relative
             best = again.max(axis=1)
             again -= best[:, None]
             total[odd] = _exponentiate(again)
             gamma[odd] = again
-            offsets[odd] += best
+            offsets[odd] = best
         return Alignment(gamma, total, powers, offsets)
+
+    def log_likelihood(self, alignment: "Alignment") -> float:
+        logs = alignment.offsets + np.log2(alignment.total)
+        if not self.full:
+            logs += alignment.powers @ self._coefficients[0]
+        return LOG_2 * float(logs.sum(dtype=np.float64))
 
     def _align_full(self, features: np.ndarray, powers: np.ndarray, selector: "Gmm") -> "Alignment":
         rough = selector.expand(features) @ selector._coefficients[1]
@@ -188,12 +199,11 @@ class Alignment(NamedTuple):
     gamma: np.ndarray  # (n, C)
     total: np.ndarray  # (n,)
     powers: np.ndarray  # (n, 1 + 2D), from Gmm.expand
-    offsets: np.ndarray  # (n,): a frame's likelihood is total 2^offset
+    offsets: np.ndarray  # (n,): log2 of the factor by which a frame's row was scaled down
 
-    def sums(self, rows: slice, width: int) -> np.ndarray:
-        """(C, width): over these frames, the posterior-weighted sums of the first `width` powers."""
-        padded = self.powers[rows, : -(-width // 16) * 16]  # BLAS is quicker on whole vectors
-        return (self.gamma[rows].T @ (padded * (1 / self.total[rows, None])))[:, :width]
+    def sums(self, out: np.ndarray) -> np.ndarray:
+        """Fill `out`, (C, K), with the posterior-weighted sums of the first K powers."""
+        return np.matmul(self.gamma.T, self.powers[:, : out.shape[1]] * (1 / self.total)[:, None], out=out)
 
 
 @dataclass(frozen=True, eq=False)
@@ -240,9 +250,9 @@ def accumulate(gmm: Gmm, chunks: Iterable[Frames], full: bool = False) -> GmmAcc
         step = CHUNK_FRAMES if full else gmm.block_size
         for start in range(0, len(chunk.features), step):
             alignment = gmm.align(chunk.cut(slice(start, start + step)))
-            sums += alignment.sums(slice(None), 1 + 2 * D)
+            sums += alignment.sums(np.empty(sums.shape, np.float32))
             if not gmm.given_posteriors:
-                log_likelihood += LOG_2 * float((alignment.offsets + np.log2(alignment.total)).sum(dtype=np.float64))
+                log_likelihood += gmm.log_likelihood(alignment)
             if full:
                 _add_outer_products(outer, alignment)
         return GmmAccumulator(sums[:, 0], sums[:, 1 : 1 + D], outer if full else sums[:, 1 + D :], log_likelihood)

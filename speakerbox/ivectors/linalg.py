@@ -12,7 +12,7 @@ TOLERANCE = 1e-4
 
 def add_product(out: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
     """out += a @ b for a wide b, without a second array the size of `out`."""
-    for_each_span(lambda part: np.add(out[:, part], a @ b[:, part], out=out[:, part]), b.shape[1], 1024)
+    for_each_span(lambda part: np.add(out[:, part], a @ b[:, part], out=out[:, part]), b.shape[1], 1024, least=1)
 
 
 @cache

@@ -153,8 +153,8 @@ def extract_ivectors(
     announce_memory(extractor.memory_needed(model.ubm, model.rank, training=False))
     utterances = UtteranceFrames(features, posteriors, skip_bad, model.ubm, job)
     with table_writer(vectors_out) as writer:
-        for ids, ivectors in extractor.extract(model, collect_statistics(model.ubm, utterances)):
-            writer.write_vectors(list(ids), ivectors)
+        for ids, ivectors in extractor.extract(model, utterances):
+            writer.write_vectors(ids, ivectors)
         if utt2dur_out:
             write_rows(utt2dur_out, ((key, f"{n * frame_shift / 1000:.8g}") for key, n in utterances.lengths.items()))
     utterances.log_tally()

@@ -42,7 +42,7 @@ def test_ivectors_match_the_direct_formula(full, frames):
     ubm = random_gmm(rng, 8, 6, full)
     extractor = Extractor(ubm, 0.2 * rng.standard_normal((8, 6, 37), np.float32))
     utterances = planted(rng, ubm, 3, 1, frames)[2]
-    (((key,), (ivector,)),) = extract(extractor, collect_statistics(ubm, utterances))
+    (((key,), (ivector,)),) = extract(extractor, utterances)
     x = utterances[0][1].features
     assert key == "u0"
     np.testing.assert_allclose(ivector, direct_ivector(extractor, x, direct_posteriors(ubm, x)[0]), atol=1e-3)
@@ -81,7 +81,7 @@ def test_a_planted_subspace_is_recovered(full):
     assert np.degrees(subspace_angles(found, T)).max() < 3
     # Minimum divergence gets the scale right too, which plain EM takes hundreds of iterations to do.
     assert np.linalg.norm(found @ found.T - T @ np.cov(ws.T) @ T.T) < 0.06 * np.linalg.norm(T @ T.T)
-    ivectors = np.vstack([w for _, w in extract(extractor, batches)])
+    ivectors = np.vstack([w for _, w in extract(extractor, utterances)])
     assert np.linalg.norm(ivectors @ found.T - ws @ T.T) < 0.15 * np.linalg.norm(ws @ T.T)
 
 
