@@ -7,7 +7,7 @@ import numpy as np
 
 from speakerbox.ivectors import gmm
 from speakerbox.ivectors.batching import grouped
-from speakerbox.ivectors.gmm import Frames, Gmm
+from speakerbox.ivectors.gmm import Alignment, Frames, Gmm, join_frames
 from speakerbox.runtime.threads import spans, thread_map
 
 BATCH_UTTERANCES = 256  # enough for products with the extractor's large matrices to run at full speed
@@ -54,12 +54,32 @@ def batched(utterances: Iterable[Utterance], size: int) -> Iterator[list[Utteran
 def raw_sums(ubm: Gmm, utterances: Sequence[Utterance]) -> np.ndarray:
     """(U, C, sums_width): posterior-weighted sums of 1 and of x, measured from the UBM's centre, and then padding."""
     sums = np.empty((len(utterances), ubm.size, sums_width(ubm)), np.float32)
-    for out, (_, frames) in zip(sums, utterances, strict=True):
-        first, *others = spans(len(frames.features), ubm.block_size)
-        ubm.align(frames.cut(first)).sums(out)
-        for rows in others:
-            out += ubm.align(frames.cut(rows)).sums(np.empty_like(out))
+    previous = -1
+    for u, alignment in _alignments(ubm, utterances):
+        if u == previous:
+            sums[u] += alignment.sums(np.empty_like(sums[u]))
+        else:
+            alignment.sums(sums[u])
+        previous = u
     return sums
+
+
+def _alignments(ubm: Gmm, utterances: Sequence[Utterance]) -> Iterator[tuple[int, Alignment]]:
+    """Each utterance's index with its alignment, a block of frames at a time."""
+    blocks = (
+        (u, frames.cut(rows))
+        for u, (_, frames) in enumerate(utterances)
+        for rows in spans(len(frames.features), ubm.block_size)
+    )
+    if not ubm.full:
+        yield from ((u, ubm.align(frames)) for u, frames in blocks)
+        return
+    # A full mixture visits its Gaussians one by one, so short utterances share the visit.
+    for group in grouped(blocks, lambda block: len(block[1].features), ubm.block_size):
+        joined, start = ubm.align(join_frames([frames for _, frames in group])), 0
+        for u, frames in group:
+            yield u, Alignment(*(array[start : start + len(frames.features)] for array in joined))
+            start += len(frames.features)
 
 
 def sums_width(ubm: Gmm) -> int:

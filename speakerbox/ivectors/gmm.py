@@ -94,8 +94,8 @@ class Gmm:
 
     @cached_property
     def _centres(self) -> np.ndarray:
-        """A row for each frame of a chunk: numpy broadcasts over short rows slowly."""
-        return np.tile(self.centre, (CHUNK_FRAMES, 1))
+        """A row for each frame of a block: numpy broadcasts over short rows slowly."""
+        return np.tile(self.centre, (self.block_size, 1))
 
     @cached_property
     def centred_means(self) -> np.ndarray:
@@ -130,10 +130,11 @@ class Gmm:
         return whole.astype(np.float32), (each - whole).T.astype(np.float32, order="C")
 
     def expand(self, features: np.ndarray) -> np.ndarray:
-        """Rows (1, x, x^2) for at most CHUNK_FRAMES frames, with x measured from the centre."""
+        """Rows (1, x, x^2), with x measured from the centre."""
         powers = np.empty((len(features), 1 + 2 * self.dim), np.float32)
         powers[:, 0] = 1
-        powers[:, 1 : 1 + self.dim] = x = features - self._centres[: len(features)]
+        centres = self._centres[: len(features)] if len(features) <= len(self._centres) else self.centre
+        powers[:, 1 : 1 + self.dim] = x = features - centres
         powers[:, 1 + self.dim :] = np.square(x, out=x)
         return powers
 

@@ -202,6 +202,8 @@ def test_features_depend_on_neither_jobs_nor_threads_nor_names(run, tmp_path, mo
         ("--tandem=pca.h5", "--posteriors goes with"),
         ("--subtract-mean", "removes the level"),
         ("--norm=cmn --warp-window=99", "--warp-window does nothing with --norm=cmn"),
+        ("--cmn-window=300", "--cmn-window does nothing with --norm=warp"),
+        ("--delta-order=0 --delta-window=3", "does nothing with --delta-order=0"),
         ("--vad=none --vad-energy-threshold=4", "does nothing with --vad=none"),
         ("--non-speech=sil", "does nothing with --vad=energy"),
         ("--blackman-coeff=0.4", "does nothing with --window-type=povey"),

@@ -36,6 +36,7 @@ from speakerbox.runtime.jobs import Job
 from speakerbox.vectors.neighbours import NeighbourPart
 from speakerbox.vectors.similarity import Similarity
 from speakerbox.vectors.transform import Transform
+from speakerbox.workflows.ivectors import train_resumably
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -75,7 +76,7 @@ def checkpoint(model):
     """Training that is interrupted in its second step, and training that takes up from there."""
 
     def train(path, start, step):
-        ivector_models.train_resumably(path.removesuffix(".h5"), type(model), "setup", start, step, 2)
+        train_resumably(path.removesuffix(".h5"), type(model), "setup", start, step, 2)
 
     def first_step_only(current, iteration):
         if iteration == 2:

@@ -190,6 +190,19 @@ def test_bad_features_are_named_and_leave_no_output(run, bad, message):
     assert not list(Path().glob("*out*"))
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "ubm-train --posteriors=feats.scp --num-gauss=4",
+        "ubm-train --posteriors=feats.scp --num-iters=9",
+        "ubm-init --posteriors=feats.scp --num-iters-init=9",
+        "extract-ivectors --frame-shift=20 extractor.h5",
+    ],
+)
+def test_options_that_do_nothing_are_refused(run, command):
+    assert "does nothing" in run(*command.split(), "feats.scp", "out.h5", ok=False).stderr
+
+
 def test_empty_utterances_can_be_skipped(run):
     result = run(
         "extract-ivectors", "--skip-bad", "extractor.h5", write("bad", {"odd": np.zeros((0, 0))} | FEATURES), "out.ark"
@@ -206,7 +219,7 @@ def test_files_that_do_not_belong_together_are_refused(run):
     run("ubm-acc-stats", "--full-covariance", "ubm.h5", "feats.scp", "full.h5")
     run("ubm-update", "ubm.h5", "acc.h5", "next.h5")
     run("baum-welch-stats", "next.h5", "feats.scp", "stats.h5")
-    Path("cut.h5").write_bytes(Path("acc.h5").read_bytes()[:3000])
+    Path("cut.h5").write_bytes(Path("acc.h5").read_bytes()[:-20])
     Path("empty.ark").touch()
     assert "acc.h5: made with another model" in error("ubm-update", "next.h5", "acc.h5")
     assert "named twice" in error("ubm-update", "ubm.h5", "acc.h5", "./acc.h5")

@@ -121,6 +121,7 @@ def pick(cls: type[T], settings: dict[str, Any]) -> T:
     for name, value, *idle in (
         ("use_energy", False, "raw-energy", "energy-floor"),
         ("vad_frames_context", 0, "vad-proportion-threshold"),
+        ("delta_order", 0, "delta-window"),
         ("center", True, "min-cmn-window"),
     ):
         if mine.get(name) == value:

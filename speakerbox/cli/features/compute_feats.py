@@ -49,7 +49,7 @@ def main(data: str, feats_out: str, vad: str | None, norm: str, labels: str | No
     if (vad == "phones") != bool(labels):
         raise click.UsageError("--vad=phones and --labels go together")
     unused(f"with --vad={vad}", *shared.names(VadOptions) * (vad != "energy"), *["non-speech"] * (vad != "phones"))
-    unused(f"with --norm={norm}", *["warp-window"] * (norm != "warp"))
+    unused(f"with --norm={norm}", *shared.names(CmnOptions) * (norm != "cmn"), *["warp-window"] * (norm != "warp"))
     options = FeatureOptions(
         shared.pick(MfccOptions, settings),
         shared.pick(VadOptions, settings) if vad == "energy" else None,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from speakerbox.cli.command import flag, options
+from speakerbox.cli.command import flag, options, unused
 from speakerbox.cli.parameters import InputTable
 
 if TYPE_CHECKING:
@@ -41,4 +41,6 @@ def ubm_start(settings: dict[str, Any]) -> UbmStart:
     from speakerbox.ivectors.gmm_init import UbmStart
 
     names = [field.name for field in fields(UbmStart)]
+    if settings["posteriors"]:
+        unused("with --posteriors, whose classes are the Gaussians", *names, "num-iters")
     return UbmStart(**{name: settings.pop(name) for name in names})

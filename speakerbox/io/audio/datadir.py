@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speakerbox.io.audio.recordings import Audio, read_audio
-from speakerbox.io.lists.text import parse_number, read_keyed_rows, read_map
+from speakerbox.io.lists.text import parse_number, read_map, read_segments
 from speakerbox.io.streams import describe
 from speakerbox.runtime.errors import InputError
 
@@ -45,7 +45,7 @@ def read_utterances(name: str, segments: str | None = None, channel: int | None 
         utterances = [Utterance(key, key, source, channel=channel) for key, source in sources.items()]
     else:
         groups: dict[str, list[Utterance]] = {}
-        for number, fields in read_keyed_rows(segments, ("utterance", "recording", "start", "end"), more=True):
+        for number, fields in read_segments(segments):
             where = f"{describe(segments)}, line {number}"
             if fields[1] not in sources:
                 raise InputError(f"{where}: recording '{fields[1]}' is not in {describe(name)}")

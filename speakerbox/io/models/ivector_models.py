@@ -1,10 +1,8 @@
 """The files of i-vector training: UBMs, extractors, accumulators, Baum-Welch statistics and checkpoints."""
 
-import logging
 import os
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import h5py
@@ -17,8 +15,6 @@ from speakerbox.ivectors.gmm import Gmm, GmmAccumulator
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
 from speakerbox.runtime.threads import spans
-
-log = logging.getLogger(__name__)
 
 Model = TypeVar("Model", Gmm, Extractor)
 Accumulator = TypeVar("Accumulator", GmmAccumulator, ExtractorAccumulator)
@@ -120,36 +116,6 @@ def read_statistics(path: str, ubm: Gmm, job: Job) -> Iterator[Statistics]:
         for part in spans(share.stop - share.start, BATCH_UTTERANCES):
             rows = slice(share.start + part.start, share.start + part.stop)
             yield Statistics(counts[rows], first[rows], ids[rows])
-
-
-def train_resumably(
-    path: str, cls: type[Model], setup: str, start: Callable[[], Model], step: Callable[[Model, int], Model], count: int
-) -> None:
-    """Write to `path` the model that `count` steps make of `start()`.
-
-    PATH.checkpoint holds the last finished step meanwhile. A later run continues from it if its `setup`, which stands
-    for the data and the options, is the same.
-    """
-    checkpoint, kind = f"{path}.checkpoint", f"{KINDS[cls]}-checkpoint"
-    model, done = None, 0
-    if os.path.exists(checkpoint):
-        with hdf5.reading(checkpoint, kind) as file:
-            if file.attrs["setup"] == setup and file.attrs["iteration"] <= count:
-                model, done = hdf5.get(file, cls), int(file.attrs["iteration"])
-                log.info("resuming after iteration %d", done)
-            else:
-                log.warning("%s is from other data or options; starting afresh", checkpoint)
-    if model is None:
-        model = start()
-    for iteration in range(done, count):
-        if iteration > done or not done:
-            with hdf5.writing(checkpoint, kind) as file:
-                file.attrs["setup"], file.attrs["iteration"] = setup, iteration
-                hdf5.put(file, model)
-        model = step(model, iteration + 1)
-    write_model(path, model)
-    with suppress(FileNotFoundError):
-        os.remove(checkpoint)
 
 
 def write_checkpoint(path: str, model: Gmm | Extractor, setup: str, iteration: int) -> None:
