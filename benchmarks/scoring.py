@@ -70,6 +70,8 @@ def challenge(folder):
     peer = time_scoring(folder, "Kaldi's model, 21.3 million pairs of 6,530 x 600", "key", count, model="plda")
     time_scoring(folder, "our model, the same", "key", count, peer=peer)
     time_eer(folder, "key")
+    command = "speakerbox scores-report --bootstrap=200 key a=key.scores b=key.scores"
+    report("scores-report, two systems and 200 samples of speakers", measure(command, cwd=folder))
     measure("shuf key > shuffled", cwd=folder)
     time_scoring(folder, "the same, shuffled", "shuffled", count, peer=peer)
     report("compute-eer, scores in another order", measure("compute-eer shuffled.scores key", REPEATS, folder))

@@ -35,7 +35,8 @@ class SpeakerBootstrap:
         cells, self._cell = _distinct((enroll.astype(np.int64) * count + test) * 2 + is_target)
         speakers, sides = _distinct(np.concatenate(np.divmod(cells // 2, count)))
         self.speakers, self.replicates = len(speakers), replicates
-        self._enroll, self._test = sides.reshape(2, -1)
+        self._enroll, self._test = sides.astype(np.intp).reshape(2, -1)
+        self._test[self._test == self._enroll] = self.speakers  # stands for a factor of 1: each draw meets only itself
         self._is_target, self._kind = is_target, cells % 2
 
     def samples(
@@ -52,13 +53,14 @@ class SpeakerBootstrap:
         sums = np.array([np.bincount(self._cell, cost()) for cost in costs]).reshape(-1, len(self._kind))
 
         def replicate(rng: np.random.Generator) -> Sequence[float] | None:
-            copies = np.bincount(rng.integers(self.speakers, size=self.speakers), minlength=self.speakers)
-            weights = copies[self._enroll] * np.where(self._enroll == self._test, 1.0, copies[self._test])
+            drawn = np.append(rng.integers(self.speakers, size=self.speakers), self.speakers)
+            copies = np.bincount(drawn).astype(float)
+            weights = copies.take(self._enroll) * copies.take(self._test)
             nontargets, targets = counts = (tally @ weights).reshape(2, size)
             if not (totals := counts.sum(axis=1)).all():
                 return None
             with np.errstate(invalid="ignore"):  # an infinite cost that is not drawn
-                means = sums @ (weights / totals[self._kind])
+                means = sums @ (weights / totals.take(self._kind)) if costs else []
             return [*statistics(Roc(curve.levels, targets, nontargets)), *means]
 
         return _repeat(replicate, self.replicates)

@@ -201,6 +201,7 @@ def _breakdowns(
     for column, codes in key.conditions.items():
         names = {code: key.vocabulary.ids[code] for code in np.flatnonzero(np.bincount(codes)).tolist()}
         yield "column " * column.isdecimal() + column, dict(sorted(names.items(), key=lambda i: natural(i[1]))), codes
+    titles = [*by.columns, *map(os.path.basename, by.maps)]
     for file in by.maps:
         table = read_map(file, ("id", ANY))
         table = {name: table[owner] for name, owner in owners.items() if owner in table} | table
@@ -211,7 +212,7 @@ def _breakdowns(
         )
         codes = np.min(sides, axis=0) * len(values) + np.max(sides, axis=0)
         pairs = {code: dict.fromkeys(divmod(code, len(values))) for code in np.unique(codes).tolist()}
-        title = describe(file) if len(by.maps) > 1 or by.columns else os.path.basename(describe(file))
+        title = file if titles.count(os.path.basename(file)) > 1 else os.path.basename(file)
         yield title, {code: " / ".join(values[i] for i in pair) for code, pair in pairs.items()}, codes
     if by.utt2dur is not None:
         seconds = np.min(read_trial_durations(key, by.utt2dur), axis=0)

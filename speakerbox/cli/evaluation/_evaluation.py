@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -81,9 +81,3 @@ title_option = click.option("--title", help="Title of the plot.")
 systems_argument = click.argument(
     "systems", type=InputFile("scores"), metavar="[NAME=]SCORES...", nargs=-1, required=True, callback=_parse_systems
 )
-
-
-def read_curves(key: str, systems: dict[str, str], subset: bool) -> Any:
-    from speakerbox.workflows import evaluation
-
-    return evaluation.read_curves(key, systems, subset)

@@ -9,7 +9,7 @@ from itertools import product
 # but not in `utt,file,speaker`.
 COLUMN_NAMES = {
     "utterance": "utt seg segment | id key ivector vector | file wav audio rec recording path",
-    "speaker": "spk spkr model | person subject client cluster | class label enroll",
+    "speaker": "spk spkr model | person subject client cluster | class label enroll | id",
     "recording": "rec reco | session call video | id key | file wav audio utt utterance speaker",
     "path": "filepath wavpath audiopath audiofilepath location command | wav audio | file",
     "start": "begin starttime tbeg onset | offset",
@@ -19,7 +19,7 @@ COLUMN_NAMES = {
     "gender": "sex",
     "count": "num numutt n",
     "enroll": "enrol enrollment enrolment model ref reference | first speaker spk tarspkanon",
-    "test": "probe query seg segment | second com eval trialanon utt utterance | file",
+    "test": "probe query seg segment | second com eval trialanon utt utterance | file wav audio",
     "label": "lab target targettype istarget trialtype asvlabel | key truth groundtruth answer same | type class",
     "score": "sc llr similarity | asvscore | sasvscore",
 }

@@ -41,6 +41,8 @@ def pick_columns(
 ) -> Rows:
     """The second half of `read_rows`, for a reader that looks at the layout first."""
     places = layout.positions(columns) if layout.names and columns else None
+    if layout.names and columns and not places:
+        raise InputError(f"{layout.source}: expected one column for each of {', '.join(columns)}")
     names = layout.names if places else columns
     width = len(names)
     last = not places or places[-1] == width - 1  # only the last column can run on
@@ -102,9 +104,12 @@ def read_lists(name: Name, known: Collection[str] = ()) -> dict[str, list[str]]:
     columns = ["speaker", "utterance"]
     layout, lines = open_rows(name, columns, longer=True)
     head = list(islice(lines, HEAD_LINES))
-    sided = side_column(layout.names, list(filter(None, map(layout.row, head)))) is not None
-    rows = list(pick_columns(layout, chain(head, lines), columns + ["channel"] * sided, more=not sided))
-    if sided:
+    side = side_column(layout.names, list(filter(None, map(layout.row, head))))
+    columns += [] if side is None else [layout.names[side]]
+    rows = list(pick_columns(layout, chain(head, lines), columns, more=side is None))
+    if side is None:  # a field between commas or tabs may list several
+        rows = [(number, [speaker, *" ".join(items).split()]) for number, (speaker, *items) in rows]
+    else:
         known = set(known)
         rows = [(number, [speaker, name_of_side(call, side, known)]) for number, (speaker, call, side) in rows]
     lists: dict[str, dict[str, None]] = {}

@@ -119,6 +119,7 @@ def test_the_rest_of_a_line_keeps_its_blanks(saved):
 
 def test_lists_and_durations(saved):
     assert read_lists(saved("speaker utterances\nx a b\ny c\n")) == {"x": ["a", "b"], "y": ["c"]}
+    assert read_lists(saved("speaker\tutterances\nx\ta b\ny\tc\n")) == {"x": ["a", "b"], "y": ["c"]}
     assert read_lists(saved("x,a,b\ny,c,\n")) == {"x": ["a", "b"], "y": ["c"]}
     assert read_durations(saved("utt;Duration (s)\na;1.5\nb;2e1\n")) == {"a": 1.5, "b": 20}
 
