@@ -12,7 +12,7 @@ import tempfile
 
 import numpy as np
 
-FILES = {"scoring": ["key"], "evaluation": ["key", "scores"]}
+FILES = {"scoring": ["key"], "evaluation": ["key", "scoring.speakerbox"]}
 SCORES = 30 * np.random.default_rng(0).standard_normal(1 << 20, np.float32)
 
 
@@ -82,7 +82,7 @@ LIBRARIES = {"speakerbox": with_speakerbox, "polars": with_polars, "pyarrow": wi
 def main(count, job=None, library=None):
     ids = [f"eval-{i:07d}" for i in range(int(count))]
     if job:
-        with open("scores" if library == "speakerbox" and job == "scoring" else "other", "wb") as output:
+        with open(f"{job}.{library}", "wb") as output:
             for name in FILES[job]:
                 LIBRARIES[library](name, ids, output if job == "scoring" else None)
         return

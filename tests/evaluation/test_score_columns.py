@@ -23,6 +23,9 @@ def test_columns_are_named_on_the_command_line(run):
     assert run("compute-eer", "--columns=enroll,test,-,score", "two", "labels").stdout == "0\n"
     assert run("compute-eer", "--columns=two=enroll,test,score,-", "two", "labels").stdout == "100\n"
     assert run("compute-eer", "--columns=enroll,test,score", "labels", "labels").stdout == "0\n"
+    Path("headed").write_text("wav_a wav_b try2\nm1 t1 2.5\nm1 t2 1.5\n")
+    assert run("scores-fuse", "--columns=enroll,test,score", "headed", "-").stdout == "m1 t1 2.5\nm1 t2 1.5\n"
+    assert "labels but no scores" in run("compute-eer", "labels", ok=False).stderr
     result = run("compute-eer", "--columns=score,label,-", "-", input="1 target\n0 nontarget\n", ok=False)
     assert "fits no list" in result.stderr and not result.stdout
 

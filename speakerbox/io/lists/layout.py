@@ -209,10 +209,11 @@ def _is_header(line: str, below: list[list[str]], columns: Sequence[str]) -> boo
     # Whatever its names are, a row of words is no data above a column of numbers or labels.
     if len(names) < len(fields) or not {"score", "label", "start", "duration"} & set(columns):
         return False
-    if any(re.search(r"\d", name) for name in names if not NUMBERED.fullmatch(name)):
+    if len(below) < 2 or any(len(row) != len(fields) for row in below):
         return False
-    regular = len(below) > 1 and all(len(row) == len(fields) for row in below)
-    return regular and any(set(map(_shape, column)) == {"value"} for column in zip(*below, strict=True))
+    shapes = [set(map(_shape, column)) for column in zip(*below, strict=True)]
+    ids = (_shape(name) == "code" and not NUMBERED.fullmatch(name) for name in names)
+    return {"value"} in shapes and not any(is_id and "code" in shape for is_id, shape in zip(ids, shapes, strict=True))
 
 
 def _recurs(fields: list[str], below: list[list[str]]) -> bool:

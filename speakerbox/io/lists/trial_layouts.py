@@ -74,10 +74,10 @@ def find_columns(reader: ListReader, needed: Sequence[str]) -> list[str]:
             column if column in needed or (column == "side" and "test" in needed) else IGNORED for column in columns
         ]
     values = list(map(_Values.of, zip(*(row for row in rows if len(row) == layout.width), strict=True)))
-    if "label" in needed and (len(first) == len(needed) - 1 == 2 or (values[-1].numbers and len(first) > 2)):
-        fault = "a key needs labels" if "test" in needed else "there are no labels, so give the key too"
-    elif "score" in needed and "test" in needed and any(column.label_kind for column in values):
+    if "score" in needed and len(first) > 2 and any(column.label_kind for column in values):
         fault = "there are labels but no scores, as in a key"
+    elif "label" in needed and (len(first) == len(needed) - 1 == 2 or (values[-1].numbers and len(first) > 2)):
+        fault = "a key needs labels" if "test" in needed else "there are no labels, so give the key too"
     elif len(first) <= len(needed):
         return list(needed)  # the parser names the line
     else:
