@@ -13,7 +13,7 @@ from harness import kaldi, measure, report
 
 from speakerbox.io.tables.access import table_writer, write_vectors
 
-OURS = "from speakerbox.io.tables import read_matrices, read_vectors; "
+OURS = "from speakerbox.io.tables.access import read_matrices, read_vectors; "
 PEER = "import numpy; from kaldiio import ReadHelper; "
 
 

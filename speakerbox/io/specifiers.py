@@ -1,13 +1,15 @@
-"""Table specifiers: Kaldi's `ark:` and `scp:`, our `h5:`, `npy:` and `npz:`, and bare paths."""
+"""Table specifiers: Kaldi's `ark:` and `scp:`, our `h5:`, `npy:`, `npz:` and `csv:`, and bare paths."""
 
 import os
 from dataclasses import dataclass
 
-from speakerbox.io.streams import Name, describe, is_replaceable
+from speakerbox.io.streams import SPECIFIER, Name, describe, is_replaceable
 from speakerbox.runtime.errors import InputError
 
-_KINDS = ("ark", "scp", "h5", "npy", "npz")
+_KINDS = ("ark", "scp", "h5", "npy", "npz", "csv")
 _SUFFIXES = {f".{kind}": kind for kind in _KINDS} | {".hdf5": "h5", ".ark.gz": "ark", ".scp.gz": "scp"}
+_SUFFIXES |= {".hdf": "h5", ".tsv": "csv", ".csv.gz": "csv", ".tsv.gz": "csv"}
+PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle")
 _READ_OPTIONS = ("s", "ns", "cs", "ncs", "o", "no", "p", "np", "bg", "t", "b")
 _WRITE_OPTIONS = ("t", "b", "f", "nf", "p")
 
@@ -28,7 +30,9 @@ class Specifier:
 def parse_rspecifier(spec: Name) -> Specifier:
     """Parse the name of a table to read. Kaldi's promises of order (s, cs, o) are accepted and not needed."""
     spec = os.fspath(spec)
-    options, name = _split(spec, _READ_OPTIONS)
+    if spec.lower().endswith(PICKLE_SUFFIXES) and not SPECIFIER.match(spec):
+        raise InputError(f"{spec}: {pickle_advice(spec)}")
+    options, name = (["npy"], spec) if os.path.isdir(spec) else _split(spec, _READ_OPTIONS)
     kinds = [option for option in options if option in _KINDS]
     if len(kinds) != 1:
         raise InputError(f"'{spec}': a table to read has exactly one of {', '.join(_KINDS)}")
@@ -42,6 +46,8 @@ def parse_wspecifier(spec: Name) -> Specifier:
     options, name = _split(spec, _WRITE_OPTIONS)
     kinds = [option for option in options if option in _KINDS]
     index = None
+    if "csv" in kinds:
+        raise InputError(f"'{spec}': CSV tables are only read; ark,t:FILE writes text")
     if kinds == ["scp"] and name == spec:
         # Not x.ark for x.scp: that may be the very input, and the user did not name it.
         kinds, name, index = ["ark"], f"{spec}.ark", spec
@@ -52,7 +58,7 @@ def parse_wspecifier(spec: Name) -> Specifier:
     elif kinds == ["npy"]:
         name, index = _split_npy(name)
     elif len(kinds) != 1:
-        raise InputError(f"'{spec}': a table to write has one of {', '.join(_KINDS)}, or ark,scp in that order")
+        raise InputError(f"'{spec}': a table to write has one of ark, scp, h5, npy, npz, or ark,scp in that order")
     return Specifier(kinds[0], name, index, _is_on(options, "t", "b"), _is_on(options, "f", "nf"), "p" in options)
 
 
@@ -69,9 +75,30 @@ def _split(spec: str, allowed: tuple[str, ...]) -> tuple[list[str], str]:
     for suffix, kind in _SUFFIXES.items():
         if spec.lower().endswith(suffix):
             return [kind], spec
+    if ".npy," in spec:
+        return ["npy"], spec
     raise InputError(
         f"'{spec}' does not name a table: expected ark:FILE, scp:FILE, h5:FILE, "
-        "or a path ending in .ark, .scp, .h5, .npy or .npz"
+        "a path ending in .ark, .scp, .h5, .npy, .npz or .csv, or a folder of .npy files"
+    )
+
+
+def pickle_advice(name: str, library: str = "") -> str:
+    """Why a file of pickled objects is refused, and the Python that converts it, for its owner to run."""
+    library = library or {".pt": "torch", ".pth": "torch", ".npy": "numpy", ".npz": "npz"}.get(
+        os.path.splitext(name)[1], "pickle"
+    )
+    load = {
+        "torch": f"import numpy, torch; d = torch.load({name!r}, 'cpu', weights_only=True)",
+        "pickle": f"import numpy, pickle; d = pickle.load(open({name!r}, 'rb'))",
+        "numpy": f"import numpy; d = numpy.load({name!r}, allow_pickle=True).tolist()",
+        "npz": f"import numpy; d = numpy.load({name!r}, allow_pickle=True)",
+    }[library]
+    return (
+        "pickled objects are never loaded, as they could run code. If you trust the file, convert it in Python:\n"
+        f"  {load}\n"
+        "  if hasattr(d, 'items'): numpy.savez('converted.npz', **{str(k): v.tolist() for k, v in d.items()})\n"
+        "  else: numpy.save('converted.npy', [x.tolist() if hasattr(x, 'tolist') else x for x in d])"
     )
 
 
@@ -89,7 +116,7 @@ def _split_pair(names: str, suffix: str) -> tuple[str, str]:
 
 
 def _split_npy(names: str) -> tuple[str, str]:
-    if names.lower().endswith(".npy") or "," not in names:
+    if ".npy," not in names and (names.lower().endswith(".npy") or "," not in names or os.path.isdir(names)):
         return names, f"{os.path.splitext(names)[0]}.ids"
     return _split_pair(names, ".npy")
 

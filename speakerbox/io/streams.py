@@ -30,7 +30,7 @@ Name = str | os.PathLike[str]
 
 _DESCRIPTOR = re.compile(r"/dev/fd/(\d+)|/proc/self/fd/(\d+)")
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-SPECIFIER = re.compile(r"^(\w+,)*(ark|scp|h5|npy|npz)(,\w+)*:")
+SPECIFIER = re.compile(r"^(\w+,)*(ark|scp|h5|npy|npz|csv)(,\w+)*:")
 _SIGPIPE_STATUSES = (128 + signal.SIGPIPE, -signal.SIGPIPE)
 
 

@@ -1,6 +1,6 @@
 """Every kind of HDF5 file, as an earlier release wrote it, still opens with the same values.
 
-`python tests/test_stored_files.py` writes the fixtures that are missing. Existing ones are never written again:
+`python tests/io/test_stored_files.py` writes the fixtures that are missing. Existing ones are never written again:
 a new layout gets a new version, and a new file beside the old one.
 """
 
@@ -178,7 +178,7 @@ def test_every_kind_has_a_fixture_and_a_documented_layout():
     manual = (FIXTURES.parents[1] / "docs/formats.md").read_text(encoding="utf-8")
     for path in map(current_file, CASES):
         with h5py.File(path) as file:
-            kind = file.attrs["kind"]
+            kind = hdf5.attribute(file, "kind")
             rows = [line for line in manual.splitlines() if line.startswith(f"| `{kind}` | {hdf5.VERSIONS[kind]} |")]
             assert len(rows) == 1, kind
             if not kind.endswith("checkpoint"):  # those refer to their model's row

@@ -1,6 +1,9 @@
 """Tables of vectors and feature matrices, in any of the formats that a specifier can name."""
 
 import importlib
+import itertools
+import logging
+import math
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,12 +17,16 @@ from speakerbox.io.specifiers import Specifier, parse_rspecifier, parse_wspecifi
 from speakerbox.io.streams import Name
 from speakerbox.io.tables import archives
 from speakerbox.io.tables.table import Put, Run, Table, as_float, check_ids, remember
-from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.errors import InputError, some
 from speakerbox.runtime.jobs import Job
 from speakerbox.runtime.progress import progress
 
-# Each has `open_table` and `writer`. They are imported on use, since h5py alone takes longer than a small job.
+log = logging.getLogger(__name__)
+
+# Each has `open_table`, and all but CSV `writer`.
+# They are imported on use, since h5py alone takes longer than a small job.
 _FORMATS = {"ark": "archives", "scp": "scripts", "h5": "hdf5_tables", "npy": "numpy_tables", "npz": "numpy_tables"}
+_FORMATS["csv"] = "csv_tables"
 
 
 class Vectors(NamedTuple):
@@ -43,21 +50,26 @@ def read_vectors(rspecifier: Name, *, finite: bool = True) -> Vectors:
     spec = parse_rspecifier(rspecifier)
     vectors = _stack(_runs(spec), spec)
     if finite:
-        _check_rows(*vectors, spec)
+        _check_finite(*vectors, spec)
     if not vectors.ids:
         raise InputError(f"{spec}: holds no vectors")
     return vectors
 
 
-def _runs(spec: Specifier) -> Iterator[Run]:
-    if spec.kind == "ark":
+def _runs(spec: Specifier, job: Job | None = None, in_bulk: bool = True) -> Iterator[Run]:
+    """The entries, or a job's share, with ids that are checked. Without `in_bulk`, each is a run of its own."""
+    if spec.kind == "ark" and not job:
         seen: set[str] = set()
-        for run in archives.read_runs(spec):
+        for run in archives.read_runs(spec, in_bulk):
             remember(run.ids, seen, spec)
             yield run
-    else:
-        with _open_table(spec) as table:
+        return
+    with _open_table(spec) as table:
+        if in_bulk and not job:
             yield from table.runs()
+        else:
+            for key, array in table.entries((job or Job()).slice(len(table.ids))):
+                yield Run([key], array[None])
 
 
 def _stack(runs: Iterable[Run], spec: Specifier) -> Vectors:
@@ -86,9 +98,14 @@ def _stack(runs: Iterable[Run], spec: Specifier) -> Vectors:
 
 def _as_vectors(run: Run, spec: Specifier) -> np.ndarray:
     shape = run.data.shape[1:]
-    if shape[:-1] not in ((), (1,)) or not shape or not shape[-1]:
+    if not _is_vector(shape):
         raise InputError(f"{spec}, key '{run.ids[0]}': expected a vector, found {_shape_name(shape)}")
     return as_float(run.data.reshape(len(run.ids), -1), spec)
+
+
+def _is_vector(shape: tuple[int, ...]) -> bool:
+    """Networks leave axes of length 1 around an embedding."""
+    return math.prod(shape) == max(shape, default=0) > 0
 
 
 def _shape_name(shape: tuple[int, ...]) -> str:
@@ -97,29 +114,31 @@ def _shape_name(shape: tuple[int, ...]) -> str:
     return f"a {shape[0]} x {shape[1]} matrix" if len(shape) == 2 else f"an array of shape {shape}"
 
 
-def _check_finite(key: str, array: np.ndarray, spec: Specifier) -> None:
-    if not np.isfinite(array).all():
-        raise InputError(f"{spec}, key '{key}': holds NaN or infinity")
-
-
-def _check_rows(ids: Sequence[str], data: np.ndarray, spec: Specifier) -> None:
-    step = (1 << 18) // max(data.shape[1], 1) + 1
+def _check_finite(ids: Sequence[str], data: np.ndarray, spec: Specifier, advice: str = "") -> None:
+    step = (1 << 18) * len(data) // max(data.size, 1) + 1
     for start in range(0, len(data), step):
         if not np.isfinite(data[start : start + step]).all():
-            for key, row in zip(ids[start:], data[start:], strict=True):
-                _check_finite(key, row, spec)
+            key = next(key for key, row in zip(ids[start:], data[start:], strict=True) if not np.isfinite(row).all())
+            raise InputError(f"{spec}, key '{key}': holds NaN or infinity{advice}")
+
+
+def _entry_shape(key: str, shape: tuple[int, ...], spec: Specifier, ndim: int | None) -> tuple[int, ...]:
+    """The shape without its spare axes."""
+    if ndim and 0 in shape and len(shape) != ndim:  # text has one spelling for both kinds of nothing
+        return (0,) * ndim
+    if ndim == 1 and _is_vector(shape):
+        return (max(shape),)
+    while len(shape) > 2 and shape[0] == 1:
+        shape = shape[1:]
+    if len(shape) not in ((ndim,) if ndim else (1, 2)):
+        expected = {1: "a vector", 2: "a matrix", None: "a vector or a matrix"}[ndim]
+        raise InputError(f"{spec}, key '{key}': expected {expected}, found {_shape_name(shape)}")
+    return shape
 
 
 def _checked(key: str, array: np.ndarray, spec: Specifier, ndim: int | None) -> np.ndarray:
-    if ndim and not array.size and array.ndim != ndim:  # text has one spelling for both kinds of nothing
-        return array.reshape((0,) * ndim)
-    if ndim == 1 and array.ndim == 2 and len(array) == 1:
-        array = array[0]
-    if array.ndim not in ((ndim,) if ndim else (1, 2)):
-        expected = {1: "a vector", 2: "a matrix", None: "a vector or a matrix"}[ndim]
-        raise InputError(f"{spec}, key '{key}': expected {expected}, found {_shape_name(array.shape)}")
-    _check_finite(key, array, spec)
-    return array
+    _check_finite([key], array[None], spec)
+    return array.reshape(_entry_shape(key, array.shape, spec, ndim))
 
 
 def read_table(
@@ -127,15 +146,8 @@ def read_table(
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Stream a table's entries, or one job's consecutive share. `ndim` insists on vectors (1) or matrices (2)."""
     spec = parse_rspecifier(rspecifier)
-    if spec.kind == "ark" and (job is None or job.count == 1):
-        seen: set[str] = set()
-        for key, array in archives.read_entries(spec):
-            remember([key], seen, spec)
-            yield key, _checked(key, array, spec, ndim)
-    else:
-        with _open_table(spec) as table:
-            for key, array in table.entries(job.slice(len(table.ids)) if job else slice(None)):
-                yield key, _checked(key, array, spec, ndim)
+    for (key,), data, _ in _runs(spec, job if job and job.count > 1 else None, in_bulk=False):
+        yield key, _checked(key, data[0], spec, ndim)
 
 
 def read_matrices(rspecifier: Name, job: Job | None = None) -> Iterator[tuple[str, np.ndarray]]:
@@ -194,20 +206,24 @@ class TableWriter:
 
     def __init__(self, spec: Specifier, put: Put) -> None:
         self._spec, self._put = spec, put
-        self._seen: set[str] = set()
+        self._seen, self._count = set[str](), 0
 
     def __len__(self) -> int:
-        return len(self._seen)
+        return self._count
 
     def write(self, key: str, array: np.ndarray) -> None:
-        check_ids([key], self._spec)
-        remember([key], self._seen, self._spec)
-        self._put([key], _checked(key, as_float(array, self._spec), self._spec, None)[None])
+        check_ids([key], self._spec, self._seen)
+        self.write_checked([key], _checked(key, as_float(array, self._spec), self._spec, None)[None])
 
     def write_vectors(self, ids: list[str], data: np.ndarray) -> None:
         """Many vectors at once, as the rows of `data`."""
         data = _writable_vectors(ids, data, self._spec)
         remember(ids, self._seen, self._spec)
+        self.write_checked(ids, data)
+
+    def write_checked(self, ids: list[str], data: np.ndarray) -> None:
+        """Stacked entries that a reader has checked already."""
+        self._count += len(ids)
         if ids:
             self._put(ids, data)
 
@@ -227,7 +243,7 @@ def _writable_vectors(ids: list[str], data: np.ndarray, spec: Specifier) -> np.n
         raise InputError(f"{spec}: expected a row for each of the {len(ids)} ids, got shape {data.shape}")
     data = as_float(data, spec)
     check_ids(ids, spec)
-    _check_rows(ids, data, spec)
+    _check_finite(ids, data, spec)
     return data
 
 
@@ -242,19 +258,32 @@ def write_vectors(wspecifier: Name, ids: Sequence[str], data: np.ndarray) -> Non
 
 
 def copy_table(
-    rspecifier: Name, wspecifier: Name, job: Job | None = None, *, ndim: int | None = None, compress: bool = False
+    rspecifier: Name,
+    wspecifier: Name,
+    job: Job | None = None,
+    *,
+    ndim: int | None = None,
+    compress: bool = False,
+    skip_bad: bool = False,
 ) -> int:
-    """Copy a table entry by entry, and return how many there were. Only a job's share may be empty."""
+    """Copy a table, and return the number of entries. Only a job's share may be empty.
+
+    `skip_bad` leaves out those that hold NaN, infinity or only zeros.
+    """
     source, whole = parse_rspecifier(rspecifier), job is None or job.count == 1
+    skipped: list[str] = []
     with table_writer(wspecifier, compress=compress) as writer:
-        if whole and ndim == 1:
-            for run in progress(_runs(source), "copying"):
-                rows = run.data if run.data.ndim == 2 else _as_vectors(run, source)
-                _check_rows(run.ids, rows, source)
-                writer.write_vectors(run.ids, rows)
-        else:
-            for key, array in progress(read_table(rspecifier, job, ndim=ndim), "copying"):
-                writer.write(key, array)
+        for ids, data, _ in progress(_runs(source, None if whole else job, in_bulk=ndim == 1), "copying"):
+            data = data.reshape(len(ids), *_entry_shape(ids[0], data.shape[1:], source, ndim))
+            if skip_bad:
+                rows = data.reshape(len(ids), -1)
+                good = np.isfinite(rows).all(1) & rows.any(1)
+                skipped += itertools.compress(ids, ~good)
+                ids, data = list(itertools.compress(ids, good)), data[good]
+            _check_finite(ids, data, source, "; --skip-bad leaves it out" if ndim == 1 else "")
+            writer.write_checked(ids, as_float(data, source))
         if whole and not len(writer):
-            raise InputError(f"{source}: holds no entries")
+            raise InputError(f"{source}: holds no {'usable ' * bool(skipped)}entries")
+    if skipped:
+        log.warning("%s: skipped %d of zeros, NaN or infinity: %s", source, len(skipped), some(skipped))
     return len(writer)

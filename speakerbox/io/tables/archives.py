@@ -12,21 +12,22 @@ import numpy as np
 
 from speakerbox.io import atomic
 from speakerbox.io.scanner import Malformed, Scanner
-from speakerbox.io.specifiers import Specifier
+from speakerbox.io.specifiers import Specifier, pickle_advice
 from speakerbox.io.streams import is_replaceable, open_input, open_output, open_seekable
 from speakerbox.io.tables import records
-from speakerbox.io.tables.table import Put, Run, Table
+from speakerbox.io.tables.table import LIKE_A_VALUE, Put, Run, Table
 from speakerbox.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 
 MAX_KEY_BYTES = 4096
-_BINARY_BLOCK = 1 << 18  # stays in the cache while it is cut up
+_BINARY_BLOCK = 1 << 19  # stays in the cache while it is cut up
 _TEXT_BLOCK = 1 << 23
 _KEY_BYTE = rb"[^\x00-\x20\x7f]"
 _BEFORE_KEY = rb"\s*+(?:\xef\xbb\xbf\s*+)?+"  # a byte-order mark may open any of several joined files
 _KEY = re.compile(_BEFORE_KEY + rb"(" + _KEY_BYTE + rb"*)")
 _TEXT_VECTOR = re.compile(_BEFORE_KEY + rb"(" + _KEY_BYTE + rb"++)[ \t]++\[")
+_BARE_NUMBERS = re.compile(rb"[ \t]*[-+.\d]\S*[ \t]+[-+.\d]")
 _OTHER_FILES = {
     b"\x89HDF": "an HDF5 file; read it with h5:",
     b"\x93NUMPY": "a .npy file; read it with npy:",
@@ -53,12 +54,21 @@ class _Walk:
                 raise Malformed(self._not_a_key(raw))
             scanner.position += 1
             key = raw.decode()
+            if LIKE_A_VALUE.fullmatch(key) and _BARE_NUMBERS.match(scanner.peek(256)):
+                raise Malformed(
+                    f"the rows seem to have no ids, since one starts with {key}; put them first, as "
+                    f"'ark:paste IDS {self.spec} |' does. If that is an id, put the values in [ ]"
+                )
             self.place = f"key '{key}'"
             yield key
             self.place = f"after {self.place}"
 
     def _not_a_key(self, raw: bytes) -> str:
         found = (raw if raw > b" " else b"") + self.scanner.peek(20)
+        if re.match(rb"\x80[\2-\5]", found):
+            return pickle_advice(self.spec.name)
+        if re.match(rb"[^\s,]*,[^\s,]*,|[^\s;]*;[^\s;]*;", found) and found.isascii():
+            return "expected a Kaldi archive, found CSV; read it with csv:"
         for mark, what in _OTHER_FILES.items():
             if found.startswith(mark):
                 return f"expected a Kaldi archive, found {what}"
@@ -81,23 +91,19 @@ def _is_utf8(raw: bytes) -> bool:
     return raw.isascii() or raw.decode(errors="replace").encode() == raw
 
 
-def read_entries(spec: Specifier) -> Iterator[tuple[str, np.ndarray]]:
-    with open_input(spec.name) as stream, (walk := _Walk(stream, spec)).reporting():
-        for key in walk:
-            yield key, records.read_record(walk.scanner)
-
-
-def read_runs(spec: Specifier) -> Iterator[Run]:
-    """Like `read_entries`, but vectors like the one just read are cut out a block at a time.
+def read_runs(spec: Specifier, in_bulk: bool) -> Iterator[Run]:
+    """Every entry. With `in_bulk`, vectors like the one just read are cut out a block at a time.
 
     Anything unusual ends the run and meets the careful parser, which alone reports faults.
     """
     with open_input(spec.name) as stream, (walk := _Walk(stream, spec)).reporting():
-        scanner, in_bulk = walk.scanner, True
+        scanner = walk.scanner
         for key in walk:
             binary = scanner.peek(2) == records.BINARY
             first = records.read_record(scanner)
-            yield Run([key], first[None], (scanner.remaining() or 0) // max(first.nbytes, 1) if binary else 0)
+            yield Run(
+                [key], first[None], (scanner.remaining() or 0) // max(first.nbytes, 1) if binary and in_bulk else 0
+            )
             if in_bulk and first.ndim == 1 and first.size and first.dtype.kind == "f":
                 in_bulk = False  # unless it pays: a failed attempt costs a whole block
                 for run in (_binary_runs if binary else _text_runs)(scanner, first):
@@ -106,16 +112,29 @@ def read_runs(spec: Specifier) -> Iterator[Run]:
 
 
 def _binary_runs(scanner: Scanner, like: np.ndarray) -> Iterator[Run]:
-    header = re.escape(b" " + records.vector_header(like))
+    header = b" " + records.vector_header(like)
     # The last branch swallows whatever is not such a record, so that matches cannot start inside one.
-    pattern = re.compile(rb"(%s{1,%d}+)%s(.{%d})|(.+)" % (_KEY_BYTE, MAX_KEY_BYTES, header, like.nbytes), re.DOTALL)
+    pattern = re.compile(rb"(%s{1,%d}+)%s.{%d}|.+" % (_KEY_BYTE, MAX_KEY_BYTES, re.escape(header), like.nbytes), re.S)
     while scanner.fill(_BINARY_BLOCK + like.nbytes):
-        keys, values, others = zip(*pattern.findall(scanner.buffer, scanner.position), strict=True)
-        count = len(keys) - bool(others[-1])
-        if not count or not _is_utf8(joined := b" ".join(keys[:count])):
+        keys = pattern.findall(scanner.buffer, scanner.position)
+        if not keys[-1]:
+            keys.pop()
+        if not keys or not _is_utf8(joined := b" ".join(keys)):
             return
-        scanner.position = len(scanner.buffer) - len(others[-1])
-        yield Run(joined.decode().split(" "), np.frombuffer(b"".join(values), like.dtype).reshape(count, -1))
+        ends = scanner.position + np.cumsum(_lengths(joined) + (len(header) + like.nbytes))
+        scanner.position = int(ends[-1])
+        values = _windows(scanner.buffer, like.nbytes)[ends - like.nbytes]
+        yield Run(joined.decode().split(" "), values.view(like.dtype).reshape(len(keys), -1))
+
+
+def _lengths(joined: bytes) -> np.ndarray:
+    """The lengths of keys that blanks separate."""
+    return np.diff(np.flatnonzero(np.frombuffer(b" %s " % joined, np.uint8) == 32)) - 1
+
+
+def _windows(buffer: bytes, width: int) -> np.ndarray:
+    """Item i is the `width` bytes from i on, so that one indexing moves many records that lie at odd offsets."""
+    return np.ndarray(len(buffer) - width + 1, f"V{width}", buffer, strides=(1,))
 
 
 def _text_runs(scanner: Scanner, like: np.ndarray) -> Iterator[Run]:
@@ -176,14 +195,25 @@ def writer(spec: Specifier, compress: bool) -> Iterator[Put]:
 
         def put(ids: list[str], data: np.ndarray) -> None:
             nonlocal offset
-            if data.ndim == 2 and not spec.text:  # vectors of one length share a header, and need no encoding
-                header, bodies = records.vector_header(data[0]), (row.tobytes() for row in data)
-            else:
-                header, bodies = b"", (encode(array, spec, compress) for array in data)
-            for key, body in zip(map(str.encode, ids), bodies, strict=True):
+            step = max(1, _BINARY_BLOCK // max(data[0].nbytes, 1))
+            for start in range(0, len(ids), step):
+                keys, arrays = [key.encode() for key in ids[start : start + step]], data[start : start + step]
+                if data.ndim == 2 and not spec.text:  # vectors of one length share a header, and need no encoding
+                    header = b" " + records.vector_header(data[0])
+                    bodies = (
+                        np.ascontiguousarray(arrays).view(f"V{data[0].nbytes}").ravel().tolist()
+                        if data.size
+                        else [b""] * len(keys)
+                    )
+                else:
+                    header, bodies = b" ", [encode(array, spec, compress) for array in arrays]
                 if script:
-                    script.write(b"%s %s:%d\n" % (key, path, offset + len(key) + 1))
-                offset += archive.write(key + b" " + header) + archive.write(body)
+                    for key, body in zip(keys, bodies, strict=True):
+                        script.write(b"%s %s:%d\n" % (key, path, offset + len(key) + 1))
+                        offset += len(key) + len(header) + len(body)
+                pieces = [header] * (3 * len(keys))
+                pieces[::3], pieces[2::3] = keys, bodies
+                archive.write(b"".join(pieces))
             if spec.flush:
                 archive.flush()
 

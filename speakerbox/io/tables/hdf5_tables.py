@@ -1,19 +1,22 @@
-"""Tables in HDF5: `ids`, and `data` with a row for each vector, or cut up by `offsets`."""
+"""Tables in HDF5: `ids`, and `data` with a row for each vector, or cut up by `offsets`.
 
-from collections.abc import Iterator
+Other programs' files are read too: ids and a matrix under other names, or a dataset for each id.
+"""
+
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import h5py
 import numpy as np
 
-from speakerbox.io import hdf5
+from speakerbox.io import atomic, hdf5
 from speakerbox.io.specifiers import Specifier
-from speakerbox.io.tables.table import Put, Run, Table, as_float, one_by_one
+from speakerbox.io.tables import named_arrays
+from speakerbox.io.tables.table import Put, Run, Stacked, Table, as_float, one_by_one
 from speakerbox.runtime.errors import InputError
 
 KIND = "table"
 _BLOCK = 1 << 22  # bytes read or written at a time
-_CHUNK = 1 << 16
 
 
 class _Hdf5Table(Table):
@@ -56,16 +59,56 @@ class _Hdf5Table(Table):
             yield Run(self.ids, self._rows(0, len(self.ids)))
 
 
+class _Datasets(Table):
+    """A dataset for each id. h5py makes groups of the slashes in an id."""
+
+    def __init__(self, file: h5py.File, paths: list[str], spec: Specifier) -> None:
+        self.file, self.paths, self.spec = file, paths, spec
+        parts = [path.split("/") for path in paths]
+        for end, rest in (0, slice(1, None)), (-1, slice(-1)):  # embeddings/ID and ID/embedding
+            names = {named_arrays.plain_name(steps[end]) if len(steps) > 1 else "" for steps in parts}
+            if len(names) == 1 and names <= set(named_arrays.DATA_NAMES):
+                parts = [steps[rest] for steps in parts]
+        self.ids = ["/".join(steps) for steps in parts]
+
+    def read(self, index: int) -> np.ndarray:
+        values = np.asarray(hdf5.dataset(self.file, self.paths[index])[()])
+        return as_float(values, f"{self.spec}, dataset '{self.paths[index]}'")
+
+
+def _dataset_paths(group: h5py.Group, parents: tuple[h5py.Group, ...] = ()) -> Iterator[str]:
+    for name in group:
+        item = group[name]
+        if isinstance(item, h5py.Dataset):
+            yield name
+        elif isinstance(item, h5py.Group) and item not in (group, *parents):  # links may form a ring
+            yield from (f"{name}/{path}" for path in _dataset_paths(item, (group, *parents)))
+
+
+def _foreign_table(file: h5py.File, spec: Specifier) -> Table:
+    paths = list(_dataset_paths(file))
+    if sorted(paths) == ["data", "ids", "offsets"]:
+        return _Hdf5Table(file, spec)
+    arrays = {path: hdf5.dataset(file, path) for path in paths} if len(paths) <= named_arrays.MOST_ARRAYS else {}
+    if not (pair := named_arrays.find_pair(arrays, spec)):
+        return _Datasets(file, paths, spec)
+    ids, data = named_arrays.as_ids(arrays[pair[0]][()], spec), as_float(arrays[pair[1]][()], spec)
+    return Stacked(ids, named_arrays.stacked(data, len(ids), spec))
+
+
 @contextmanager
 def open_table(spec: Specifier) -> Iterator[Table]:
-    with hdf5.reading(spec.name, KIND) as file:
-        yield _Hdf5Table(file, spec)
+    with hdf5.reading(spec.name, KIND, foreign=True) as file:
+        ours = hdf5.attribute(file, "kind") == KIND
+        if not ours or set(file) - {"ids", "data", "offsets"}:
+            atomic.protect(spec.name)  # it may hold more than the table
+        yield _Hdf5Table(file, spec) if ours else _foreign_table(file, spec)
 
 
 def write_vectors(spec: Specifier, ids: list[str], data: np.ndarray) -> None:
     with hdf5.writing(spec.name, KIND) as file:
         hdf5.put_ids(file, ids)
-        file["data"] = data
+        hdf5.put_array(file, "data", data)
 
 
 class _Appender:
@@ -94,7 +137,7 @@ class _Appender:
         self.ids.append(key)
         self.offsets.append(self.offsets[-1] + (len(array) if array.size else 0))
         if array.size:
-            self.pending.append(array.astype(like.dtype))
+            self.pending.append(array.copy())
             self.pending_bytes += array.nbytes
         if self.pending_bytes >= _BLOCK:
             self._flush()
@@ -103,19 +146,26 @@ class _Appender:
         """Vectors turn out to differ in length, so those written as rows go end to end instead."""
         self.is_cut = True
         if "data" in self.file:
-            self.pending.insert(0, self.file["data"][()].ravel())
-            del self.file["data"]
+            self._rewrite(np.ravel)
+
+    def _rewrite(self, change: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.file.move("data", "earlier")
+        earlier = self.file["earlier"]
+        step = max(1, _BLOCK * len(earlier) // earlier.nbytes)
+        for start in range(0, len(earlier), step):
+            self._append(change(earlier[start : start + step]))
+        del self.file["earlier"]
+
+    def _append(self, block: np.ndarray) -> None:
+        data = self.file["data"] if "data" in self.file else hdf5.growing_dataset(self.file, "data", block)
+        hdf5.append(data, block)
 
     def _flush(self) -> None:
         block = np.concatenate(self.pending) if self.is_cut else np.stack(self.pending)
         self.pending, self.pending_bytes = [], 0
-        if "data" not in self.file:
-            row = block.shape[1:]
-            chunk = (min(len(block), max(1, _CHUNK // block[:1].nbytes)), *row)
-            self.file.create_dataset("data", (0, *row), block.dtype, maxshape=(None, *row), chunks=chunk)
-        data = self.file["data"]
-        data.resize(len(data) + len(block), axis=0)
-        data[-len(block) :] = block
+        if "data" in self.file and block.itemsize > self.file["data"].dtype.itemsize:
+            self._rewrite(lambda rows: rows.astype(block.dtype))  # one double entry makes the table double
+        self._append(block)
 
     def finish(self) -> None:
         if self.pending:
@@ -124,7 +174,7 @@ class _Appender:
             self.file["data"] = np.empty((0, 0), np.float32)
         hdf5.put_ids(self.file, self.ids)
         if self.is_cut:
-            self.file["offsets"] = np.array(self.offsets, np.int64)
+            hdf5.put_array(self.file, "offsets", np.array(self.offsets, np.int64))
 
 
 @contextmanager

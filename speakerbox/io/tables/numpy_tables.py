@@ -1,6 +1,7 @@
-"""Embeddings as neural toolkits save them: a .npy matrix with a list of ids, or a .npz file."""
+"""Embeddings as neural toolkits save them: a .npy matrix with a list of ids, a .npy file for each id, or a .npz."""
 
 import functools
+import glob
 import io
 import math
 import os
@@ -14,21 +15,21 @@ from typing import BinaryIO, cast
 import numpy as np
 from numpy.lib import format as npy
 
+from speakerbox.io import atomic
 from speakerbox.io.lists.text import read_rows
 from speakerbox.io.scanner import Malformed, Scanner
-from speakerbox.io.specifiers import Specifier
-from speakerbox.io.streams import open_input, open_output, open_seekable
+from speakerbox.io.specifiers import PICKLE_SUFFIXES, Specifier, pickle_advice
+from speakerbox.io.streams import describe, open_input, open_output, open_seekable
+from speakerbox.io.tables import named_arrays
 from speakerbox.io.tables.archives import output_pair
-from speakerbox.io.tables.table import Put, Run, Table, as_float, one_by_one
+from speakerbox.io.tables.table import Put, Stacked, Table, as_float, one_by_one
 from speakerbox.runtime.errors import InputError
 
-_ID_ARRAYS = ("ids", "keys", "names", "utts", "utt_ids")
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError, UnicodeDecodeError)
 
 
-def _read_array(stream: BinaryIO, where: str) -> np.ndarray:
+def read_array(scanner: Scanner, name: str) -> np.ndarray:
     """np.load, but without pickles, and without allocating what a header merely claims."""
-    scanner = Scanner(stream)
     try:
         if not scanner.accept(npy.MAGIC_PREFIX):
             raise Malformed("not a NumPy array file")
@@ -36,13 +37,23 @@ def _read_array(stream: BinaryIO, where: str) -> np.ndarray:
         length = width + int.from_bytes(scanner.peek(width), "little")
         shape, fortran_order, dtype = _parse_header(scanner.take(length).tobytes(), width)
         if dtype.hasobject:
-            raise Malformed("pickled objects are never loaded, as they could run code; save plain numbers or strings")
+            raise Malformed(pickle_advice(name))
         values = scanner.take(math.prod(shape) * dtype.itemsize).view(dtype)
         return values.reshape(shape, order="F" if fortran_order else "C")
+    except (ValueError, SyntaxError, TypeError, tokenize.TokenError):
+        raise Malformed("a damaged NumPy header") from None
+
+
+def _read_array(stream: BinaryIO, name: str, where: str) -> np.ndarray:
+    try:
+        return read_array(Scanner(stream), name)
     except Malformed as error:
         raise InputError(f"{where}: {error}") from None
-    except (ValueError, SyntaxError, TypeError, tokenize.TokenError):
-        raise InputError(f"{where}: a damaged NumPy header") from None
+
+
+def _load(name: str) -> np.ndarray:
+    with open_input(name) as stream:
+        return _read_array(stream, name, describe(name))
 
 
 @functools.lru_cache(maxsize=8)  # the arrays of a .npz file mostly share one header, and parsing it is slow
@@ -50,18 +61,22 @@ def _parse_header(header: bytes, width: int) -> tuple[tuple[int, ...], bool, np.
     return (npy.read_array_header_1_0 if width == 2 else npy.read_array_header_2_0)(io.BytesIO(header))
 
 
-class _Stacked(Table):
-    def __init__(self, ids: list[str], data: np.ndarray, spec: Specifier) -> None:
-        if data.ndim not in (2, 3) or len(data) != len(ids):
-            raise InputError(f"{spec}: expected a row for each of the {len(ids)} ids, found shape {data.shape}")
-        self.ids, self.data = ids, np.ascontiguousarray(as_float(data, spec))
+class _Folder(Table):
+    """ID.npy for each id, which has slashes where there are folders within."""
+
+    def __init__(self, spec: Specifier) -> None:
+        found = sorted(glob.glob("**/*.*", root_dir=spec.name, recursive=True))
+        self.ids = [name[:-4] for name in found if name.lower().endswith(".npy")]
+        self.paths = [os.path.join(spec.name, name) for name in found if name.lower().endswith(".npy")]
+        if not self.ids:
+            pickles = [os.path.join(spec.name, name) for name in found if name.endswith(PICKLE_SUFFIXES)]
+            hint = f"; {pickle_advice(pickles[0])}" if pickles else ", or give the table in it, such as its scp"
+            raise InputError(f"{spec}: a folder without .npy files; expected one for each id{hint}")
+        for path in self.paths:  # also those of other jobs
+            atomic.note_input(path)
 
     def read(self, index: int) -> np.ndarray:
-        return self.data[index].copy()
-
-    def runs(self) -> Iterator[Run]:
-        if self.ids:
-            yield Run(self.ids, self.data)
+        return as_float(_load(self.paths[index]), self.paths[index])
 
 
 class _Members(Table):
@@ -71,7 +86,7 @@ class _Members(Table):
 
     def stored(self, index: int) -> np.ndarray:
         with _reporting(self.spec), self.archive.open(self.archive.filelist[index]) as stream:
-            return _read_array(cast(BinaryIO, stream), f"{self.spec}, array '{self.ids[index]}'")
+            return _read_array(cast(BinaryIO, stream), self.spec.name, f"{self.spec}, array '{self.ids[index]}'")
 
     def read(self, index: int) -> np.ndarray:
         return as_float(self.stored(index), f"{self.spec}, array '{self.ids[index]}'")
@@ -80,31 +95,42 @@ class _Members(Table):
 def _npz_table(archive: zipfile.ZipFile, spec: Specifier) -> Table:
     """One array an id, unless a few arrays turn out to be a list of ids and a matrix."""
     members = _Members(archive, spec)
-    if len(members.ids) > 8:
+    if any(name.endswith("/data.pkl") for name in members.ids):  # torch.save writes a zip file too
+        raise InputError(f"{spec}: {pickle_advice(spec.name, 'torch')}")
+    few = len(members.ids) <= named_arrays.MOST_ARRAYS
+    arrays = {name: members.stored(index) for index, name in enumerate(members.ids)} if few else {}
+    if not (pair := named_arrays.find_pair(arrays, spec)):
         return members
-    arrays = {name: members.stored(index) for index, name in enumerate(members.ids)}
-    lists = [name for name, array in arrays.items() if array.dtype.kind in "SU"]
-    lists = [name for name in arrays if name in _ID_ARRAYS and arrays[name].dtype.kind in "SUiu"] or lists
-    if not lists:
-        return members
-    matrices = [array for array in arrays.values() if array.ndim > 1 and array.dtype.kind == "f"]
-    if len(lists) > 1 or len(matrices) != 1 or arrays[lists[0]].ndim != 1:
-        raise InputError(f"{spec}: expected one matrix and a list called 'ids', found {', '.join(arrays)}")
-    ids = [key.decode(errors="replace") if isinstance(key, bytes) else str(key) for key in arrays[lists[0]].tolist()]
-    return _Stacked(ids, matrices[0], spec)
+    if len(arrays) > 2:
+        atomic.protect(spec.name)
+    return _stack(named_arrays.as_ids(arrays[pair[0]], spec), arrays[pair[1]], spec)
+
+
+def _stack(ids: list[str], data: np.ndarray, spec: Specifier) -> Table:
+    return Stacked(ids, named_arrays.stacked(as_float(data, spec), len(ids), spec))
+
+
+def _read_ids(name: str, spec: Specifier) -> list[str]:
+    if name.lower().endswith(".npy"):
+        return named_arrays.as_ids(_load(name), name)
+    if name.endswith(".ids") and not os.path.exists(name):
+        raise InputError(f"{spec}: its ids belong in {name}, one a line, or say npy:{spec.name},LIST")
+    rows = [row for _, row in read_rows(name, ["utterance"], more=True)]
+    if any(len(row) > 1 for row in rows):  # such as an utt2spk
+        atomic.protect(name)
+    return [row[0] for row in rows]
 
 
 @contextmanager
 def open_table(spec: Specifier) -> Iterator[Table]:
-    if spec.index:
-        with open_input(spec.name) as stream:
-            data = _read_array(stream, str(spec))
-        if spec.index.endswith(".ids") and not os.path.exists(spec.index):
-            raise InputError(f"{spec}: its ids belong in {spec.index}, one a line, or say npy:{spec.name},LIST")
-        yield _Stacked([row[0] for _, row in read_rows(spec.index, ["utterance"], more=True)], data, spec)
-        return
-    with open_seekable(spec.name) as stream, _reporting(spec), zipfile.ZipFile(stream) as archive:
-        yield _npz_table(archive, spec)
+    if os.path.isdir(spec.name):
+        yield _Folder(spec)
+    elif spec.index:
+        data = _load(spec.name)
+        yield _stack(_read_ids(spec.index, spec), data, spec)
+    else:
+        with open_seekable(spec.name) as stream, _reporting(spec), zipfile.ZipFile(stream) as archive:
+            yield _npz_table(archive, spec)
 
 
 @contextmanager
@@ -122,7 +148,10 @@ def write_vectors(spec: Specifier, ids: list[str], data: np.ndarray) -> None:
         data = np.ascontiguousarray(data)
         npy.write_array_header_1_0(matrix, npy.header_data_from_array_1_0(data))
         matrix.write(data.reshape(-1).data)
-        id_list.write("".join(f"{key}\n" for key in ids).encode())
+        if str(spec.index).lower().endswith(".npy"):
+            npy.write_array(id_list, np.array(ids, str))
+        else:
+            id_list.write("".join(f"{key}\n" for key in ids).encode())
 
 
 @contextmanager

@@ -10,11 +10,11 @@ import numpy as np
 
 from speakerbox.io.lists.text import read_map
 from speakerbox.io.scanner import Malformed, Scanner
-from speakerbox.io.specifiers import Specifier
+from speakerbox.io.specifiers import PICKLE_SUFFIXES, Specifier, pickle_advice
 from speakerbox.io.streams import is_command, open_input, open_output, plain_file, split_offset
 from speakerbox.io.tables import records
 from speakerbox.io.tables.archives import encode
-from speakerbox.io.tables.table import Put, Run, Table, one_by_one
+from speakerbox.io.tables.table import Put, Run, Table, as_float, one_by_one
 from speakerbox.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _OPEN_FILES = 64
 _BLOCK = 1 << 18
 _RANGE = re.compile(r"(?::|(\d+):(\d+))(?:,(?::|(\d+):(\d+)))?")
+_ALL = re.compile(rb".*", re.DOTALL)
 _ROW_SLACK = 3  # Kaldi lets a range end this far past the last row, as segment times are rounded
 
 
@@ -68,12 +69,14 @@ class _Script(Table):
     def _read_place(self, name: str) -> np.ndarray:
         if name.startswith("|"):
             raise Malformed("an output pipe cannot be read")
+        if name.endswith(PICKLE_SUFFIXES):
+            raise Malformed(pickle_advice(name))
         path, offset = split_offset(name)
         if scanner := self._scanner(path):
             scanner.seek(offset)
-            return _read_object(scanner, offset)
+            return _read_object(scanner, offset, name)
         with open_input(name) as stream:
-            return _read_object(Scanner(stream), offset)
+            return _read_object(Scanner(stream), offset, name)
 
     def _read_or_skip(self, index: int) -> np.ndarray | None:
         try:
@@ -139,9 +142,20 @@ class _Script(Table):
         return data if data.shape[1:] == like.shape else like[:0]
 
 
-def _read_object(scanner: Scanner, offset: int) -> np.ndarray:
-    if not offset and re.match(rb"[^\s\0[]+ (\0B|\s*\[)", scanner.peek(256)):
+def _read_object(scanner: Scanner, offset: int, name: str) -> np.ndarray:
+    if offset:
+        return records.read_record(scanner)
+    start = scanner.peek(256)
+    if start.startswith(np.lib.format.MAGIC_PREFIX):
+        from speakerbox.io.tables.numpy_tables import read_array
+
+        return as_float(read_array(scanner, name), name)
+    if re.match(rb"[^\s\0[]+ (\0B|\s*\[)", start):
         raise Malformed("this is an archive, so the entry needs the record's offset, as in file.ark:12")
+    if re.match(rb"\s*[-+.\d]", start):  # as np.savetxt writes them, one to a line
+        lines = scanner.match(_ALL, records.MAX_RECORD_BYTES)[0].splitlines()
+        matrix = records.parse_numbers([row for line in lines if (row := line.strip())], np.float32)
+        return matrix.reshape(-1) if 1 in matrix.shape else matrix
     return records.read_record(scanner)
 
 

@@ -1,0 +1,117 @@
+"""Vectors as the rows of a CSV file, as pandas, R and spreadsheets save them. They are read, and never written."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from speakerbox.io.lists.text import read_lines
+from speakerbox.io.specifiers import Specifier
+from speakerbox.io.tables.named_arrays import ID_NAMES, plain_name
+from speakerbox.io.tables.table import LIKE_A_VALUE, Stacked, Table
+from speakerbox.runtime.errors import InputError
+
+_SPARE_NAMES = ("", "index", "unnamed0", "label", "speaker", "speakerid", "spk", "spkid", "clas", "duration")
+_SURELY_NAMES = 8  # so many values that count up from 0 or 1 are no vector, but pandas's names for the columns
+
+
+class _Columns(NamedTuple):
+    id: int
+    values: list[int]
+    has_header: bool
+
+
+@contextmanager
+def open_table(spec: Specifier) -> Iterator[Table]:
+    rows = _rows(spec)
+    head = list(islice(rows, 2))
+    ids, vectors = [], list[np.ndarray]()
+    if head:
+        first = head[0][1]
+        columns = _find_columns(first, head[-1][1], spec)
+        for number, row in chain(head, rows):
+            where = f"{spec}, line {number}"
+            if columns.has_header and row == first:  # joined files repeat it
+                continue
+            if len(row) != len(first):
+                raise InputError(f"{where}: expected {len(first)} fields, as in the first row, found {len(row)}")
+            if not columns.has_header and LIKE_A_VALUE.fullmatch(row[columns.id]):
+                raise _no_ids(spec)
+            ids.append(row[columns.id])
+            vectors.append(_vector([row[column] for column in columns.values], where))
+            if len(vectors[-1]) != len(vectors[0]):
+                raise InputError(f"{where}: has {len(vectors[-1])} values, but the first vector has {len(vectors[0])}")
+    yield Stacked(ids, np.stack(vectors) if vectors else np.empty((0, 0), np.float32))
+
+
+def _rows(spec: Specifier) -> Iterator[tuple[int, list[str]]]:
+    """The line number and the fields of each row that has any."""
+    lines = (line.lstrip("\ufeff") for line in read_lines(spec.name))
+    head = list(islice(lines, 8))
+    separator = next((mark for mark in "\t;" if any(mark in line for line in head)), ",")
+    reader = csv.reader(chain(head, lines), delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            if any(fields := list(map(str.strip, row))):
+                yield reader.line_num, fields
+    except csv.Error as error:
+        raise InputError(f"{spec}, line {reader.line_num}: {error}") from None
+
+
+def _is_value(field: str) -> bool:
+    """A number, a gap, as pandas writes NaN, or a whole vector in brackets."""
+    return bool(re.fullmatch(r"(?is)[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)|\[.*\]|", field))
+
+
+def _find_columns(first: list[str], second: list[str], spec: Specifier) -> _Columns:
+    numeric = [column for column, field in enumerate(second[: len(first)]) if _is_value(field)]
+    texts = [column for column in range(len(first)) if column not in numeric]
+    names = [plain_name(field) for field in first]
+    named = [names.index(name) for name in ID_NAMES if name in names]
+    counted = [field for field in first if field.isdecimal()]
+    counts_up = counted and any(counted == [str(n) for n in range(a, a + len(counted))] for a in (0, 1))
+    if any(not _is_value(first[column]) for column in numeric) or (
+        counts_up and (named or not first[0] or len(counted) >= _SURELY_NAMES)
+    ):
+        values = _named_values([column for column in numeric if column not in named], names)
+        others = [column for column in (*named, *texts, *numeric) if column not in values]
+        if not others:
+            raise _no_ids(spec)
+        columns = _Columns(others[0], values, True)
+    else:  # the values follow the text, or else come before it
+        last = max(texts, default=0)
+        after = [column for column in numeric if column > last]
+        columns = _Columns(min(texts, default=0), after or [column for column in numeric if column < last], False)
+    if not columns.values or (not columns.has_header and len(texts) > 1 and texts[-1] - texts[0] >= len(texts)):
+        raise InputError(f"{spec}: expected an id and its numbers in each row, found {','.join(second)[:80]!r}")
+    return columns
+
+
+def _named_values(columns: list[int], names: list[str]) -> list[int]:
+    """Those that are numbered alike, as `x0, x1, ...` are. A label or a duration beside them is not a dimension."""
+    families = defaultdict(list)
+    for column in columns:
+        if (stem := names[column].rstrip("0123456789")) != names[column]:
+            families[stem].append(column)
+    largest = max(families.values(), key=len, default=[])
+    return largest if len(largest) > 1 else [column for column in columns if names[column] not in _SPARE_NAMES]
+
+
+def _vector(fields: list[str], where: str) -> np.ndarray:
+    if len(fields) == 1 and fields[0].startswith("["):
+        fields = re.sub(r"[][,]", " ", fields[0]).split()
+    try:
+        with np.errstate(over="ignore"):  # infinity is reported with its id
+            return np.array([field or "nan" for field in fields] if "" in fields else fields, np.float32)
+    except ValueError as error:
+        hint = "; write decimals with a point" if any("," in field for field in fields) else ""
+        raise InputError(f"{where}: {error}{hint}") from None
+
+
+def _no_ids(spec: Specifier) -> InputError:
+    return InputError(f"{spec}: the rows seem to have no ids; put them first, as 'csv:paste -d, IDS {spec} |' does")
