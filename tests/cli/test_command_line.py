@@ -15,6 +15,24 @@ def test_help_has_an_example_of_the_command(run, name):
     assert name in run(name, "--help").stdout.partition("Example:")[2]
 
 
+def test_help_lists_each_command_once_with_its_whole_summary_and_the_main_job_first(run):
+    text = run("--help").stdout
+    assert text.split("The main job:")[1].split()[0] == "plda-self-train"
+    assert text.index("Scoring and search:") < text.index("What recipes call:") < text.index("  launch ")
+    listed = [(name, command) for commands in group.sections().values() for name, command in commands.items()]
+    assert sorted(name for name, _ in listed) == COMMANDS
+    for name, command in listed:
+        assert "".join((name + command.help.partition("\n\n")[0]).split()) in "".join(text.split())
+
+
+def test_verbose_logs_the_files_and_the_cost(run, in_small_corpus):
+    line = "copy-vector", "dev.ark", "out.ark"
+    assert run(*line, "--verbose=0").stderr == "copy-vector: copied 200 vectors\n"
+    assert "copy-vector dev.ark out.ark --print-args" in run(*line, "--print-args").stderr
+    log = run(*line, "--verbose=2").stderr
+    assert all(words in log for words in ("reading dev.ark", "wrote out.ark", " GB on "))
+
+
 def test_help_loads_no_numerical_library():
     program = "import sys, speakerbox.cli as c\ntry: c.main(['--help'])\nfinally: print(*sys.modules, file=sys.stderr)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stderr.split()

@@ -6,6 +6,7 @@ a new layout gets a new version, and a new file beside the old one.
 
 import dataclasses
 import fcntl
+import os
 import shutil
 import subprocess
 import sys
@@ -224,6 +225,75 @@ def test_a_missing_part_is_never_a_traceback(name):
             del file[key]
         with pytest.raises(InputError, match=r"^(bad.h5|resumed.checkpoint)"):
             CASES[name][2]("bad.h5")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_byte_of_a_new_file_is_under_a_checksum(name):
+    CASES[name][1]("new.h5")
+    content, unchecked = Path("new.h5").read_bytes(), []
+    assert content[8] == 3 and b"GCOL" not in content and b"TREE" not in content  # no heap and no old index
+    with h5py.File("new.h5") as file:
+        file.visititems(lambda key, item: None if getattr(item, "fletcher32", True) else unchecked.append(key))
+    assert not unchecked
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_no_changed_byte_changes_the_result(name):
+    """A seeded sample of the bytes, or all of them if SPEAKERBOX_EVERY_BYTE is set."""
+    value, write, read = CASES[name]
+    write("new.h5")
+    content, rng, refused = Path("new.h5").read_bytes(), np.random.default_rng(0), 0
+    for place in rng.permutation(len(content))[: None if os.environ.get("SPEAKERBOX_EVERY_BYTE") else 80]:
+        damaged = bytearray(content)
+        damaged[place] ^= int(rng.integers(1, 256))
+        Path("bad.h5").write_bytes(damaged)
+        try:
+            found = read("bad.h5")
+        except InputError as error:
+            assert str(error).startswith(("bad.h5", "resumed.checkpoint"))
+            refused += 1
+        else:
+            assert_same(found, value)
+    assert refused
+
+
+def test_damage_is_found_in_every_chunk_of_a_large_table():
+    x = np.random.default_rng(0).standard_normal((3000, 100), np.float32)
+    tables.write_vectors("in.ark", [f"u{i}" for i in range(len(x))], x)
+    tables.copy_table("in.ark", "big.h5", ndim=1)
+    content = Path("big.h5").read_bytes()
+    for row in range(0, len(x), 299):
+        Path("bad.h5").write_bytes(content.replace(x[row].tobytes(), np.nextafter(x[row], 9).tobytes()))
+        with pytest.raises(InputError, match=r"bad\.h5: a damaged table file: its values do not match their checksum"):
+            tables.read_vectors("bad.h5")
+
+
+def test_a_damaged_string_heap_in_an_old_file_is_no_hang():
+    """In a process of its own, since no signal would end the library's loop."""
+    code = f"""
+from pathlib import Path
+from speakerbox import InputError, read_vectors
+content = Path({str(FIXTURES / "table.vectors.v1.h5")!r}).read_bytes()
+for place in range(content.index(b"GCOL"), content.index(b"GCOL") + 112):
+    for byte in 0, 1, 16, 255:
+        Path("bad.h5").write_bytes(content[:place] + bytes([byte]) + content[place + 1 :])
+        try:
+            read_vectors("bad.h5")
+        except InputError as error:
+            print(error)
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, timeout=60)
+    assert "the sizes of its strings do not add up" in result.stdout
+
+
+@pytest.mark.parametrize(("mode", "libver"), [("r", None), ("r+", None), ("w", None), ("w", "latest")])
+def test_a_file_that_this_process_has_open_is_read(mode, libver):
+    tables.write_vectors("open.h5", IDS, ramp(2, 3))
+    with h5py.File("open.h5", mode, libver=libver) as file:
+        if mode == "w":
+            file["ids"], file["data"] = IDS, ramp(2, 3)
+        assert_same(tables.read_vectors("open.h5"), (IDS, ramp(2, 3)))
+        assert file["data"].shape == (2, 3)
 
 
 def test_many_processes_read_one_file_without_locks():

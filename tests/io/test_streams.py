@@ -4,9 +4,11 @@ import gzip
 import os
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 
+from speakerbox.io import atomic
 from speakerbox.io.streams import open_input, open_output
 from speakerbox.runtime.errors import InputError
 
@@ -81,6 +83,52 @@ def test_an_error_leaves_the_earlier_file_and_nothing_else():
         stream.write(b"new")
         raise KeyboardInterrupt
     assert (os.listdir(), read("out")) == (["out"], b"old")
+
+
+def test_a_folder_is_written_whole_or_not_at_all():
+    def prepare(fail):
+        with atomic.output_folder("data") as data:
+            write(data / "list")
+            atomic.remove(data / "stale")
+            with atomic.output_folder(data / "a/b") as inner:
+                write(inner / "list")
+            if fail:
+                raise KeyboardInterrupt
+
+    def found():
+        return {str(path): path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+    with pytest.raises(KeyboardInterrupt):
+        prepare(fail=True)
+    assert not found()
+    os.mkdir("data")
+    for name in ("list", "stale", "mine"):
+        write(f"data/{name}", b"old")
+    before = found()
+    with pytest.raises(KeyboardInterrupt):
+        prepare(fail=True)
+    os.chmod("data/stale", 0o444)
+    with pytest.raises(InputError, match="data/stale: it is read-only"):
+        prepare(fail=False)
+    assert found() == before
+    os.chmod("data/stale", 0o644)
+    prepare(fail=False)
+    assert {name: content for name, content in found().items() if content} == {
+        "data/list": b"new",
+        "data/a/b/list": b"new",
+        "data/mine": b"old",
+    }
+
+
+def test_the_content_is_synced_before_the_rename_and_the_folder_after(monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append((os.fstat(descriptor), os.path.exists("out"))))
+    write("out")
+    assert [(status.st_ino, renamed) for status, renamed in synced] == [
+        (os.stat("out").st_ino, False),
+        (os.stat(".").st_ino, True),
+    ]
+    assert synced[0][0].st_size == 3
 
 
 def test_a_link_stays_a_link_and_its_target_keeps_its_mode():

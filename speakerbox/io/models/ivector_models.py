@@ -94,13 +94,12 @@ def write_statistics(path: str, ubm: Gmm, batches: Iterable[Statistics]) -> int:
     with hdf5.writing(path, "baum-welch-statistics") as file:
         file.attrs["model_fingerprint"] = fingerprint(ubm)
         counts, first = (
-            file.create_dataset(name, (0, *shape), np.float32, maxshape=(None, *shape), chunks=(1, *shape))
+            hdf5.growing_dataset(file, name, np.empty((1, *shape), np.float32))
             for name, shape in (("counts", (ubm.size,)), ("first", ubm.means.shape))
         )
         for batch in batches:
-            for dataset, rows in ((counts, batch.counts), (first, batch.first)):
-                dataset.resize(len(ids) + len(rows), axis=0)
-                dataset[len(ids) :] = rows
+            hdf5.append(counts, batch.counts)
+            hdf5.append(first, batch.first)
             ids += batch.ids
         hdf5.put_ids(file, ids)
     return len(ids)

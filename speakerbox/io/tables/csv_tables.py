@@ -69,27 +69,33 @@ def _is_value(field: str) -> bool:
 
 
 def _find_columns(first: list[str], second: list[str], spec: Specifier) -> _Columns:
-    numeric = [column for column, field in enumerate(second[: len(first)]) if _is_value(field)]
+    has_header = _is_header(first, second)
+    pairs = enumerate(zip(first, second, strict=False))
+    numeric = [column for column, (a, b) in pairs if _is_value(b) or (_is_value(a) and not has_header)]
     texts = [column for column in range(len(first)) if column not in numeric]
-    names = [plain_name(field) for field in first]
-    named = [names.index(name) for name in ID_NAMES if name in names]
-    counted = [field for field in first if field.isdecimal()]
-    counts_up = counted and any(counted == [str(n) for n in range(a, a + len(counted))] for a in (0, 1))
-    if any(not _is_value(first[column]) for column in numeric) or (
-        counts_up and (named or not first[0] or len(counted) >= _SURELY_NAMES)
-    ):
+    if has_header:
+        names = [plain_name(field) for field in first]
+        named = [names.index(name) for name in ID_NAMES if name in names]
         values = _named_values([column for column in numeric if column not in named], names)
-        others = [column for column in (*named, *texts, *numeric) if column not in values]
-        if not others:
-            raise _no_ids(spec)
-        columns = _Columns(others[0], values, True)
+        ids = [column for column in (*named, *texts, *numeric) if column not in values]
     else:  # the values follow the text, or else come before it
-        last = max(texts, default=0)
-        after = [column for column in numeric if column > last]
-        columns = _Columns(min(texts, default=0), after or [column for column in numeric if column < last], False)
-    if not columns.values or (not columns.has_header and len(texts) > 1 and texts[-1] - texts[0] >= len(texts)):
+        ids = texts or [0]
+        values = [column for column in numeric if column > ids[-1]] or [c for c in numeric if c < ids[0]]
+    if not ids:
+        raise _no_ids(spec)
+    if not values or (not has_header and ids[-1] - ids[0] >= len(ids)):
         raise InputError(f"{spec}: expected an id and its numbers in each row, found {','.join(second)[:80]!r}")
-    return columns
+    return _Columns(ids[0], values, has_header)
+
+
+def _is_header(first: list[str], second: list[str]) -> bool:
+    """Whether names stand above the second row's values. pandas names columns by their numbers."""
+    above = [name for name, field in zip(first, second, strict=False) if name and _is_value(field)]
+    if not (numbers := list(filter(_is_value, above))):
+        return bool(above)
+    counts_up = any(numbers == [str(n) for n in range(start, start + len(numbers))] for start in (0, 1))
+    names_ids = not first[0] or any(plain_name(field) in ID_NAMES for field in first)
+    return counts_up and (names_ids or len(numbers) >= _SURELY_NAMES)
 
 
 def _named_values(columns: list[int], names: list[str]) -> list[int]:
