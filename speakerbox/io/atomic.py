@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -105,14 +105,6 @@ def temporary_beside(path: Name) -> Iterator[Path]:
         with suppress(OSError):
             discard()
         signals.cleanups.discard(discard)
-
-
-def publish(step: Callable[[], None]) -> None:
-    """Take a step now, or once `together` has succeeded."""
-    if batch := _BATCH.get():
-        batch.temporaries.push(lambda failure, *_: None if failure else step())
-    else:
-        step()
 
 
 def _change(path: Name, temporary: Path | None) -> None:

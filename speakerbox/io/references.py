@@ -32,9 +32,10 @@ def files_read(name: str, wanted: Collection[str] | None = None, is_list: bool =
                 name = prefix[0] + spec.name
         yield from files_read(name[prefix.end() :].strip(), wanted, is_list or "scp" in kinds or "htk" in kinds)
     elif is_command(name):
-        for word in shell_words(name):
-            for path in glob.glob(os.path.expanduser(word)) or [word]:
-                yield from files_read(path.rstrip("| "), wanted, is_list)
+        for word in (word for word in shell_words(name) if word not in ("-", "|")):
+            for path in glob.glob(os.path.expanduser(word)) if set(word) & set("*?[~") else ():
+                yield from files_read(path, wanted, is_list)
+            yield from files_read(word.rstrip("| "), wanted, is_list)
     else:
         path = "/dev/stdin" if name == "-" else name if os.path.exists(name) else _file_of(name)
         yield path
@@ -75,6 +76,8 @@ def _file_of(place: str) -> str:
 
 
 def shell_words(command: str) -> list[str]:
+    if not re.search(r"""['"\\<>;&()]""", command):  # a wav.scp may have a million, and shlex is slow
+        return command.replace("|", " | ").split()
     lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:

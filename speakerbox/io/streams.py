@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from speakerbox.io.atomic import check_replaceable, note_input, replacing, reporting, temporary_beside
-from speakerbox.io.atomic import publish as publish
 from speakerbox.io.atomic import together as together
 from speakerbox.runtime import signals
 from speakerbox.runtime.errors import InputError
@@ -234,6 +233,7 @@ def _read_command(command: str) -> Iterator[BinaryIO]:
 def _write_command(command: str) -> Iterator[BinaryIO]:
     process = subprocess.Popen(_shell(command), stdin=subprocess.PIPE)
     stream = cast(BinaryIO, process.stdin)
+    signals.cleanups.add(process.terminate)  # or it would take the end of its input for success
     try:
         yield stream
         stream.close()
@@ -246,6 +246,8 @@ def _write_command(command: str) -> Iterator[BinaryIO]:
         _close_quietly(stream)
         process.wait()
         raise
+    finally:
+        signals.cleanups.discard(process.terminate)
     _check_status(command, process.wait())
 
 

@@ -129,6 +129,7 @@ CASES = {
     ),
     "neighbours": plain("neighbours", NeighbourPart(1, 2, 2, np.array([0, 1]), np.array([[1 << 61 | 1], [1 << 61]]))),
     "calibration": plain("calibration", Calibration(ramp(2), -1.5)),
+    "calibration.durations": plain("calibration", Calibration(ramp(2), -1.5, ramp(2, 3), ramp(2, 2))),
     "within-covariance": plain("within-covariance", Within(UBM.covariances[0])),
     "speaker-models.linear": speakers(LinearModels(ramp(2, 2), ramp(2)), None),
     "speaker-models.networks": speakers(None, Networks(ramp(2, 3, 2), ramp(2, 3), -ramp(2, 3), ramp(2))),
