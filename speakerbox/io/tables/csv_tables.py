@@ -2,10 +2,10 @@
 
 import csv
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from speakerbox.io.tables.table import LIKE_A_VALUE, Stacked, Table
 from speakerbox.runtime.errors import InputError
 
 _SPARE_NAMES = ("", "index", "unnamed0", "label", "speaker", "speakerid", "spk", "spkid", "clas", "duration")
+_HEAD_ROWS = 100
 _SURELY_NAMES = 8  # so many values that count up from 0 or 1 are no vector, but pandas's names for the columns
 
 
@@ -28,12 +29,13 @@ class _Columns(NamedTuple):
 
 @contextmanager
 def open_table(spec: Specifier) -> Iterator[Table]:
-    rows = _rows(spec)
-    head = list(islice(rows, 2))
+    rows = dropwhile(lambda row: _is_title(row[1]), _rows(spec))
+    head = list(islice(rows, _HEAD_ROWS))
     ids, vectors = [], list[np.ndarray]()
     if head:
         first = head[0][1]
-        columns = _find_columns(first, head[-1][1], spec)
+        filled = {column for _, row in head for column, field in enumerate(row) if field}
+        columns = _find_columns(first, head[:2][-1][1], filled, spec)
         for number, row in chain(head, rows):
             where = f"{spec}, line {number}"
             if columns.has_header and row == first:  # joined files repeat it
@@ -52,8 +54,8 @@ def open_table(spec: Specifier) -> Iterator[Table]:
 def _rows(spec: Specifier) -> Iterator[tuple[int, list[str]]]:
     """The line number and the fields of each row that has any."""
     lines = (line.lstrip("\ufeff") for line in read_lines(spec.name))
-    head = list(islice(lines, 8))
-    separator = next((mark for mark in "\t;" if any(mark in line for line in head)), ",")
+    head = list(islice(lines, _HEAD_ROWS))
+    separator = max("\t;,", key=lambda mark: sum(mark in line for line in head))
     reader = csv.reader(chain(head, lines), delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
@@ -63,23 +65,27 @@ def _rows(spec: Specifier) -> Iterator[tuple[int, list[str]]]:
         raise InputError(f"{spec}, line {reader.line_num}: {error}") from None
 
 
+def _is_title(row: list[str]) -> bool:
+    return row[0].startswith(("# ", "sep=")) or (" " in row[0] and not any(row[1:]))
+
+
 def _is_value(field: str) -> bool:
     """A number, a gap, as pandas writes NaN, or a whole vector in brackets."""
     return bool(re.fullmatch(r"(?is)[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)|\[.*\]|", field))
 
 
-def _find_columns(first: list[str], second: list[str], spec: Specifier) -> _Columns:
+def _find_columns(first: list[str], second: list[str], filled: set[int], spec: Specifier) -> _Columns:
     has_header = _is_header(first, second)
-    pairs = enumerate(zip(first, second, strict=False))
+    pairs = [(column, pair) for column, pair in enumerate(zip(first, second, strict=False)) if column in filled]
     numeric = [column for column, (a, b) in pairs if _is_value(b) or (_is_value(a) and not has_header)]
-    texts = [column for column in range(len(first)) if column not in numeric]
+    texts = [column for column, _ in pairs if column not in numeric]
     if has_header:
         names = [plain_name(field) for field in first]
         named = [names.index(name) for name in ID_NAMES if name in names]
         values = _named_values([column for column in numeric if column not in named], names)
         ids = [column for column in (*named, *texts, *numeric) if column not in values]
     else:  # the values follow the text, or else come before it
-        ids = texts or [0]
+        ids = texts or numeric[:1]
         values = [column for column in numeric if column > ids[-1]] or [c for c in numeric if c < ids[0]]
     if not ids:
         raise _no_ids(spec)
@@ -100,12 +106,13 @@ def _is_header(first: list[str], second: list[str]) -> bool:
 
 def _named_values(columns: list[int], names: list[str]) -> list[int]:
     """Those that are numbered alike, as `x0, x1, ...` are. A label or a duration beside them is not a dimension."""
-    families = defaultdict(list)
-    for column in columns:
-        if (stem := names[column].rstrip("0123456789")) != names[column]:
-            families[stem].append(column)
-    largest = max(families.values(), key=len, default=[])
-    return largest if len(largest) > 1 else [column for column in columns if names[column] not in _SPARE_NAMES]
+    stems = [name.rstrip("0123456789") for name in names]
+    numbered = Counter(stems[column] for column in columns if stems[column] != names[column])
+    for stem, _ in numbered.most_common(1):
+        family = [column for column, name in enumerate(names) if stems[column] == stem != name]
+        if len(family) > 1:
+            return sorted(family, key=lambda column: int(names[column].removeprefix(stem)))
+    return [column for column in columns if names[column] not in _SPARE_NAMES]
 
 
 def _vector(fields: list[str], where: str) -> np.ndarray:
