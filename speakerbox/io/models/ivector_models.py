@@ -119,10 +119,10 @@ def read_statistics(path: str, ubm: Gmm, job: Job) -> Iterator[Statistics]:
 
 def write_checkpoint(path: str, model: Gmm | Extractor, setup: str, iteration: int) -> None:
     with hdf5.writing(path, f"{KINDS[type(model)]}-checkpoint") as file:
-        file.attrs["setup"], file.attrs["iteration"] = setup, iteration
+        hdf5.put_attributes(file, setup=setup, iteration=iteration)
         hdf5.put(file, model)
 
 
 def read_checkpoint(path: str, cls: type[Model]) -> tuple[Model, str, int]:
     with hdf5.reading(path, f"{KINDS[cls]}-checkpoint") as file:
-        return hdf5.get(file, cls), file.attrs["setup"], int(file.attrs["iteration"])
+        return hdf5.get(file, cls), hdf5.attribute(file, "setup"), int(file.attrs["iteration"])
