@@ -109,6 +109,12 @@ class Gmm:
         return (self.covariances**-0.5).astype(np.float32)
 
     @cached_property
+    def _standardisers(self) -> np.ndarray:
+        """For a full mixture, the matrices that take a row (1, x) to (x - mu_c) W_c, with zeros to pad it for BLAS."""
+        matrices = np.concatenate([-self.centred_means[:, None] @ self.whiteners, self.whiteners], axis=1)
+        return np.pad(matrices, ((0, 0), (0, 0), (0, -self.dim % 16)))
+
+    @cached_property
     def _log_peaks(self) -> np.ndarray:
         log_det = np.linalg.slogdet(self.covariances)[1] if self.full else np.log(self.covariances).sum(axis=1)
         return np.log(self.weights) - 0.5 * (log_det + self.dim * np.log(2 * np.pi))
@@ -166,17 +172,15 @@ class Gmm:
         rough = selector.expand(features) @ selector._coefficients[1]
         k = max(self.size - NUM_SELECTED, 0)
         selected = np.flatnonzero(rough >= np.partition(rough, k, axis=1)[:, k, None])
-        rows, gaussians = np.divmod(selected, self.size)
-        x, logs = np.ascontiguousarray(powers[:, 1 : 1 + self.dim]), np.empty(len(selected), np.float32)
+        rows, gaussians = _row_and_column(selected, self.size)
+        x, logs = np.ascontiguousarray(powers[:, : 1 + self.dim]), np.empty(len(selected), np.float32)
         for c, pairs in _pairs_by_gaussian(gaussians):
-            y = x.take(rows[pairs], axis=0)
-            y -= self.centred_means[c]
-            y = y @ self.whiteners[c]
+            y = x.take(rows.take(pairs), axis=0) @ self._standardisers[c]
             logs[pairs] = np.vecdot(y, y)
-        logs = (self._log_peaks[gaussians] - 0.5 * logs) / LOG_2
+        logs = (self._log_peaks / LOG_2).astype(np.float32).take(gaussians) - 0.5 / LOG_2 * logs
         starts = np.searchsorted(rows, np.arange(len(x)))
         best = np.maximum.reduceat(logs, starts)
-        values = np.exp2(np.maximum(logs - best[rows], LOG2_RANGE[0]), dtype=np.float32)
+        values = np.exp2(np.maximum(logs - best.take(rows), LOG2_RANGE[0]))
         rough[:] = 0
         rough.ravel()[selected] = values
         return Alignment(rough, np.add.reduceat(values, starts), powers, best)
@@ -186,6 +190,11 @@ def _exponentiate(logs: np.ndarray) -> np.ndarray:
     """In place. Returns each row's sum."""
     np.exp2(logs.clip(*LOG2_RANGE, out=logs), out=logs)
     return logs @ np.ones(logs.shape[1], np.float32)
+
+
+def _row_and_column(places: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    rows = places // width  # several times quicker than divmod
+    return rows, places - rows * width
 
 
 def _pairs_by_gaussian(gaussians: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -264,7 +273,7 @@ def accumulate(gmm: Gmm, chunks: Iterable[Frames], full: bool = False) -> GmmAcc
 def _add_outer_products(outer: np.ndarray, alignment: Alignment) -> None:
     gamma, total, powers, _ = alignment
     x = np.ascontiguousarray(powers[:, 1 : 1 + outer.shape[1]])
-    rows, gaussians = np.divmod(np.flatnonzero(gamma > MIN_FULL_POSTERIOR * total[:, None]), len(outer))
+    rows, gaussians = _row_and_column(np.flatnonzero(gamma > MIN_FULL_POSTERIOR * total[:, None]), len(outer))
     roots = np.sqrt(gamma[rows, gaussians] / total[rows])
     for c, pairs in _pairs_by_gaussian(gaussians):
         y = x.take(rows[pairs], axis=0)
