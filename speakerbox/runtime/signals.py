@@ -6,10 +6,12 @@ read, or during a long call into a library, would wait for that to return. So a 
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 grace = 3.0
 """Seconds that a command has to unwind, before only its `cleanups` are run."""
@@ -31,6 +33,11 @@ def ending_on_signals() -> Iterator[None]:
             received.append(number)
             raise SystemExit(128 + number)
 
+    def on_unraisable(report: Any) -> None:
+        if received and report.exc_type is SystemExit:  # raised within a destructor, where Python drops it
+            _end(received[0])
+        sys.__unraisablehook__(report)
+
     def watch() -> None:
         while (number := os.read(reader, 1)[0]) not in numbers:
             pass
@@ -46,6 +53,7 @@ def ending_on_signals() -> Iterator[None]:
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
     os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))  # a child's signals are not ours
+    sys.unraisablehook = on_unraisable
     main_thread = threading.get_ident()
     threading.Thread(target=watch, daemon=True).start()
     try:

@@ -45,8 +45,9 @@ def test_a_command_whose_output_nobody_reads_ends():
         "threading.Timer(0.2, lambda: signal.raise_signal(15)).start(); sys.stdin.read()",  # it reaches another thread
         "threading.Timer(0.2, os.kill, (os.getpid(), 15)).start(); hashlib.pbkdf2_hmac('sha1', b'', b'', 2**30)",
         "with contextlib.suppress(BaseException): signal.raise_signal(15)\n    sys.stdin.read()",
+        "type('A', (), {'__del__': lambda self: signal.raise_signal(15)})()",
     ],
-    ids=["blocked read", "long library call", "swallowed exit"],
+    ids=["blocked read", "long library call", "swallowed exit", "in a destructor"],
 )
 def test_one_signal_is_enough(work):
     code = f"""
@@ -57,8 +58,8 @@ signals.grace = 0.3
 with signals.ending_on_signals(), open_output("out"):
     {work}
 """
-    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE) as process:
-        assert process.wait(30) == 143
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert (process.wait(30), process.stderr.read()) == (143, b"")
     assert not os.listdir()
 
 
