@@ -97,7 +97,9 @@ if $help; then
   if [[ -z ${SPEAKERBOX_NO_VENV:-} && ! -e $venv/.installed ]]; then # Asking for help installs nothing.
     sed -n '2,/^$/s/^# \?//p' "$script"
     echo $'\nOptions:'
-    exec sed -sn '/^parse_options/,$d; /^[a-z][a-z0-9_]*=/{:a; s/^\([^=]*\)_/\1-/; ta; s/^/  --/p}' "$script" "$root"/recipes/{recipe,lib}.sh
+    sed -s '/^parse_options/,$d' "$script" "$root"/recipes/{recipe,lib}.sh |
+      awk -F= -v OFS== '/^[a-z][a-z0-9_]*=/ && !seen[$1]++ { gsub("_", "-", $1); print "  --" $0 }'
+    exit
   fi
   arguments=(--help)
 fi

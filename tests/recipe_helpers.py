@@ -6,6 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
@@ -36,6 +37,15 @@ def error_rates(markdown):
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in markdown.splitlines() if line[:1] == "|"]
     width = len(next(row for row in rows if row[0] == "System"))
     return {row[0]: float(row[1]) for row in rows if len(row) == width and row[1][:1].isdigit()}
+
+
+def resonant_noise(rng, formants):
+    """Half a second of noise through a speaker's resonances."""
+    from scipy.signal import lfilter
+
+    poles = 0.95 * np.exp(2j * np.pi * formants * rng.normal(1, 0.01, 3) / 16000)
+    x = lfilter([1], np.poly([*poles, *poles.conj()]).real, rng.standard_normal(8000))
+    return 0.5 * x / np.abs(x).max()
 
 
 def wait_for(condition, seconds=60):

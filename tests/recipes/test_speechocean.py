@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from recipe_helpers import ROOT, run_sh, shell
-from scipy.signal import lfilter
+from recipe_helpers import ROOT, resonant_noise, run_sh, shell
 
 from speakerbox.io.lists.text import read_durations, read_map
 from speakerbox.io.tables.access import read_matrices, read_vectors, table_writer
@@ -49,13 +48,6 @@ def test_steps_in_jobs_resume_and_match_one_process(tmp_path, monkeypatch, run):
     assert list(read_durations("ivectors/all.utt2dur")) == list(features)
 
 
-def utterance(rng, formants):
-    """Half a second of noise through a speaker's resonances."""
-    poles = 0.95 * np.exp(2j * np.pi * formants * rng.normal(1, 0.01, 3) / 16000)
-    x = lfilter([1], np.poly([*poles, *poles.conj()]).real, rng.standard_normal(8000))
-    return 0.5 * x / np.abs(x).max()
-
-
 @pytest.fixture
 def corpus(tmp_path):
     """In the published layout: tabs in wav.scp, and paths from the root to .WAV files."""
@@ -68,7 +60,7 @@ def corpus(tmp_path):
                 (root / f"WAVE/SPEAKER{speaker:04}").mkdir(parents=True)
                 for key in (f"{speaker:05}{u:04}" for u in range(6)):
                     path = f"WAVE/SPEAKER{speaker:04}/{key}.WAV"
-                    soundfile.write(root / path, utterance(rng, formants), 16000)
+                    soundfile.write(root / path, resonant_noise(rng, formants), 16000)
                     print(key, path, sep="\t", file=wav_scp)
                     print(key, f"{speaker:04}", file=utt2spk)
     return root

@@ -20,9 +20,6 @@ NOT_SETTINGS = {"cmd", "nj", "exp", "stage", "stop_stage", "trials"}  # no resul
 class Script(Plumbing):
     comment = re.compile(r"(^|\s)#.*")  # a path may hold a #
 
-    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        pass
-
     def format_usage(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         usage = re.search(r"(?m)^Usage: .*", self.help or "")
         formatter.write(f"{usage[0]}\n" if usage else f"Usage: {ctx.info_name} [options]\n")

@@ -113,12 +113,10 @@ class Experiment:
         print(f"the scores are in {folder}", file=sys.stderr)
         report = ["speakerbox", "scores-report", f"--plot={folder}/det.png", trials, *scores.values()]
         try:
-            launcher.run(f"{folder}/log/report", [*report, ">", f"{results}.part"])
-        except InputError as error:
-            Path(f"{results}.part").unlink(missing_ok=True)
-            print(f"no error rates: {str(error).splitlines()[-1].strip()}", file=sys.stderr)
-        else:
-            print(Path(f"{results}.part").replace(results).read_text(), end="", flush=True)
+            launcher.run(f"{folder}/log/report", [*report, ">", f"{folder}/log/report.md"])
+        except InputError as error:  # a list may have no labels, or targets alone
+            return print(f"no error rates: {str(error).splitlines()[-1].strip()}", file=sys.stderr)
+        print((folder / "log/report.md").replace(results).read_text(), end="", flush=True)
 
     def _folder_for(self, trials: str) -> Path:
         """Lists of one name, such as data/*/trials, each get a folder."""
