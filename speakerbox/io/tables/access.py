@@ -137,8 +137,9 @@ def _entry_shape(key: str, shape: tuple[int, ...], spec: Specifier, ndim: int | 
 
 
 def _checked(key: str, array: np.ndarray, spec: Specifier, ndim: int | None) -> np.ndarray:
-    _check_finite([key], array[None], spec)
-    return array.reshape(_entry_shape(key, array.shape, spec, ndim))
+    if not np.isfinite(array).all():
+        _check_finite([key], array[None], spec)
+    return array if array.ndim == ndim else array.reshape(_entry_shape(key, array.shape, spec, ndim))
 
 
 def read_table(

@@ -99,11 +99,9 @@ def read_runs(spec: Specifier, in_bulk: bool) -> Iterator[Run]:
     with open_input(spec.name) as stream, (walk := _Walk(stream, spec)).reporting():
         scanner = walk.scanner
         for key in walk:
-            binary = scanner.peek(2) == records.BINARY
+            binary = in_bulk and scanner.peek(2) == records.BINARY
             first = records.read_record(scanner)
-            yield Run(
-                [key], first[None], (scanner.remaining() or 0) // max(first.nbytes, 1) if binary and in_bulk else 0
-            )
+            yield Run([key], first[None], (scanner.remaining() or 0) // max(first.nbytes, 1) if binary else 0)
             if in_bulk and first.ndim == 1 and first.size and first.dtype.kind == "f":
                 in_bulk = False  # unless it pays: a failed attempt costs a whole block
                 for run in (_binary_runs if binary else _text_runs)(scanner, first):
