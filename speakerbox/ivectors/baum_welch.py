@@ -8,7 +8,7 @@ import numpy as np
 from speakerbox.ivectors import gmm
 from speakerbox.ivectors.batching import grouped
 from speakerbox.ivectors.gmm import Alignment, Frames, Gmm, join_frames
-from speakerbox.runtime.threads import spans, thread_map
+from speakerbox.runtime.threads import num_threads, spans, thread_map
 
 BATCH_UTTERANCES = 256  # enough for products with the extractor's large matrices to run at full speed
 UTTERANCE_BYTES = 1 << 18  # one with more features than this counts as several
@@ -28,7 +28,8 @@ class Statistics:
 def memory_needed(ubm: Gmm) -> int:
     """Roughly the peak in bytes: three batches, on their way from the threads to the caller."""
     alignment = gmm.memory_needed(ubm.size, ubm.dim, ubm.full, ubm.given_posteriors)
-    return alignment + 3 * 4 * BATCH_UTTERANCES * ubm.means.size
+    frames = (num_threads() + 3) * BATCH_UTTERANCES // 8 * UTTERANCE_BYTES
+    return alignment + frames + 3 * 4 * BATCH_UTTERANCES * ubm.means.size
 
 
 def collect_statistics(ubm: Gmm, utterances: Iterable[Utterance]) -> Iterator[Statistics]:

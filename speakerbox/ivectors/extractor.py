@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from speakerbox.ivectors import baum_welch
+from speakerbox.ivectors import baum_welch, gmm
 from speakerbox.ivectors.baum_welch import BATCH_UTTERANCES, Statistics, Utterance
 from speakerbox.ivectors.gmm import Gmm
 from speakerbox.ivectors.linalg import add_product, invert, pack, solve, unpack
@@ -81,9 +81,12 @@ def random_extractor(ubm: Gmm, rank: int, seed: int = 0) -> Extractor:
 def memory_needed(ubm: Gmm, rank: int, training: bool) -> int:
     """Roughly the peak in bytes. It does not depend on the number of utterances."""
     packed, supervector = rank * (rank + 1) // 2, ubm.size * ubm.dim
-    model = ubm.size * packed + supervector * rank
-    batches = (num_threads() + 2) * BATCH_UTTERANCES * (packed + supervector)
-    return 4 * ((2 if training else 1) * model + batches) + baum_welch.memory_needed(ubm)
+    model, batch = ubm.size * packed + supervector * rank, BATCH_UTTERANCES * (packed + supervector)
+    if training:
+        return 4 * (2 * model + (num_threads() + 2) * batch) + baum_welch.memory_needed(ubm)
+    frames = (num_threads() + 3) * BATCH_UTTERANCES // 2 * baum_welch.UTTERANCE_BYTES
+    alignment = gmm.memory_needed(ubm.size, ubm.dim, ubm.full, ubm.given_posteriors)
+    return 4 * (model + supervector * rank + num_threads() * batch // 2) + frames + alignment
 
 
 def _stack_size(rank: int) -> int:

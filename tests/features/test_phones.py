@@ -53,6 +53,7 @@ def posteriors_of(frames, states=8):
     [
         ("p.ctm", "p.ctm", CTM),
         ("ctm:cat p |", "p", "utt channel start duration label\n" + CTM),
+        ("p.ctm", "p.ctm", "phone,conf,dur,start,utt,channel\na:,1,0.03,0.02,u.1,1\nS,1,0.01,0.07,u.1,1\n"),
         ("p.mlf", "p.mlf", f'#!MLF!#\n"*/other.rec"\n.\n"*/u.1.rec"\n{REC}.\n'),
         ("htk:.", "u.1.rec", REC),
         ("htk:echo u.1 labels |", "labels", REC),
@@ -68,9 +69,9 @@ def test_every_kind_of_label_file_gives_the_same_frames(run, here, spec, name, t
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("p.ctm", "u 1 0 1 a\nu 1 0.5 a\n", "p.ctm, line 2: expected '<id>"),
+        ("p.ctm", "u 1 0 1 a\nu 1 0.5 a\n", "p.ctm, line 2: expected '<recording>"),
         ("p.ctm", "u 1 0 -1 a\n", "line 1: expected times of 0 or more"),
-        ("p.ctm", "utt channel start end label\nu 1 0 1 a\n", "found a header of"),
+        ("p.ctm", "utt channel start end label\nu 1 0 1 a\n", "has no duration column"),
         ("p.ctm", "v 1 0 1 a\n", "no labels in p.ctm"),
         ("p.ctm", "u 1 0 0.09 pau\n", "silent"),
         ("p.ctm", "u 1 0 2 a\n", "run to 2.00 s, but it lasts 0.09 s"),

@@ -220,6 +220,8 @@ def test_lists_as_a_spreadsheet_saves_them():
     Path("wav.scp").write_bytes("\ufeffrecording\tpath\r\n007\tmy files/é.wav \r\n\r\n".encode())
     Path("segments").write_bytes(b"utt,rec,start,end\r\n1e3,007,0.5,1.25\r\n")
     assert read_utterances(".") == [("1e3", "007", "my files/é.wav", 0.5, 1.25, None)]
+    Path("segments").write_text("channel,duration,utt,start,recording\n1,0.75,u,0.5,007\n")
+    assert read_utterances(".") == [("u", "007", "my files/é.wav", 0.5, 1.25, 1)]
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,9 @@ import numpy as np
 from speakerbox.features.vad import NON_SPEECH, Phone, span_vad
 from speakerbox.io.audio.datadir import Utterance
 from speakerbox.io.audio.htk import list_files, read_htk_labels, read_mlf
-from speakerbox.io.lists.layout import HEAD_LINES, find_layout
-from speakerbox.io.lists.text import parse_number, read_lines
+from speakerbox.io.lists.column_names import ANY
+from speakerbox.io.lists.layout import HEAD_LINES, find_layout, lines_of
+from speakerbox.io.lists.text import parse_number, pick_columns, read_lines
 from speakerbox.io.streams import describe
 from speakerbox.runtime.errors import InputError, some
 
@@ -19,8 +20,7 @@ log = logging.getLogger(__name__)
 
 MAX_OVERSHOOT = 0.5  # seconds that labels may run past their utterance
 _CHANNELS = {"A": 0, "a": 0, "1": 0, "B": 1, "b": 1, "2": 1}
-_CTM_COLUMNS = ("recording", "channel", "start", "duration")
-_CTM_LINE = "'<id> <channel> <start> <duration> <label>'"
+_CTM_COLUMNS = [("recording", "channel", "start", "duration", last) for last in ("label", "phone", "word", ANY)]
 
 
 class SpeechLabels:
@@ -86,18 +86,13 @@ def _read(spec: str, wanted: Collection[str] | None) -> Iterator[tuple[str, str,
 
 
 def _read_ctm(name: str, wanted: Collection[str] | None) -> Iterator[tuple[str, str, Phone]]:
-    source = describe(name)
-    lines = ("" if line.startswith(";;") else line for line in read_lines(name))  # the format's comments
+    source, expected = describe(name), lines_of(_CTM_COLUMNS[0])
+    lines = ("" if line.startswith(";;") else line for line in read_lines(name, expected))  # the format's comments
     head = list(islice(lines, HEAD_LINES))
-    layout = find_layout(head, source)
-    if layout.header and layout.positions(_CTM_COLUMNS) != [0, 1, 2, 3]:
-        raise InputError(f"{source}: expected the columns {_CTM_LINE}, found a header of {' '.join(layout.header)}")
-    for number, line in enumerate(chain(head[layout.skip :], lines), layout.skip + 1):
-        fields, where = layout.split(line.lstrip("\ufeff")), f"{source}, line {number}"
-        if not fields or tuple(fields) == layout.header:
-            continue
-        if len(fields) < 5:
-            raise InputError(f"{where}: expected {_CTM_LINE}, found {line.strip()[:80]!r}")
+    layout = find_layout(head, source, _CTM_COLUMNS[0], expected).named(*_CTM_COLUMNS, longer=True)
+    columns = next(filter(layout.positions, _CTM_COLUMNS), _CTM_COLUMNS[0])
+    for number, fields in pick_columns(layout, chain(head[layout.skip :], lines), columns, more=True):
+        where = f"{source}, line {number}"
         if wanted is None or fields[0] in wanted:
             start, duration = parse_number(fields[2], where), parse_number(fields[3], where)
             if min(start, duration) < 0:
