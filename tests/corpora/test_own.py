@@ -113,6 +113,6 @@ def test_sizes_follow_the_audio(run):
         sizes = choose_sizes(count, [seconds], [48000])
         return [sizes[name] for name in ("band", "norm", "num-gauss", "ivector-dim")]
 
-    assert chosen(2500, 4) == ["16k", "none", 64, 100]
+    assert chosen(2500, 3.6) == ["16k", "none", 64, 100]
     assert chosen(200, 4) == ["16k", "none", 16, 40]
     assert chosen(30000, 300) == ["16k", "cmn", 1024, 400]

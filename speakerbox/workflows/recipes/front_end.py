@@ -39,7 +39,7 @@ def choose_sizes(count: int, lengths: list[float], rates: list[int]) -> dict[str
     """Each size is held down by what the corpus can train, and by what one utterance can fill."""
     total, typical = count * statistics.fmean(lengths), statistics.median(lengths)
     gaussians = 2 ** round(math.log2(max(4, min(0.6 * math.sqrt(total), 16 * typical, 1024))))
-    dimension = min(3 * math.sqrt(count), 50 * math.sqrt(typical), count / 3, 400)
+    dimension = min(3 * math.sqrt(count), 55 * math.sqrt(typical), count / 3, 400)
     return {
         "minutes": math.ceil(total / 60),
         "seconds": round(typical, 1),
