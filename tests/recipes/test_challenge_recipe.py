@@ -79,7 +79,15 @@ def test_results_set_every_system_beside_the_published_figures(exp, run):
     row = next(row for row in rows if row[:2] == ["baseline", "W1:600"])
     for subset, figure in zip(("prog", "eval"), row[2:4], strict=True):
         report = run("scores-report", "--subset", exp / f"data/key.{subset}", exp / "scores/baseline.txt").stdout
-        assert report.splitlines()[2].split("|")[-2].strip() == figure
+        assert report.splitlines()[2].split("|")[5].strip() == figure
+
+
+def test_another_list_is_fused_from_its_own_scores(exp, tmp_path):
+    (tmp_path / "few").write_text("".join((exp / "data/trials").read_text().splitlines(True)[:3]))
+    run_sh(*OPTIONS, "--exp", exp, "--trials", tmp_path / "few")
+    for name in ("ehu-fusion", "default"):
+        expected = scores(exp / f"scores/{name}.txt")[:3]
+        np.testing.assert_allclose(scores(exp / f"rescored/few/{name}.txt"), expected, atol=1e-3)
 
 
 def test_a_second_run_leaves_the_data_alone(exp):
@@ -96,11 +104,9 @@ def test_a_corpus_without_key_or_labels_gets_scores_and_a_submission(exp, tmp_pa
     for path in (exp / "stand-in").glob("*s.csv"):
         if "labels" not in path.name:
             (corpus / path.name).symlink_to(path)
-    options = ("--rounds=1", "--neighbours=", "--logistic-search-limit=0", "--stop-stage=9")
-    # Any launcher in Kaldi's convention will do, and this one starts no Python.
-    options += ("--cmd", """bash -c '"$@" >"$0" 2>&1'""")
-    text = run_sh(*OPTIONS, *options, "--corpus", corpus, "--exp", tmp_path / "exp").stdout
-    assert "no trial key" in text and "stand-in" not in text and "Table 4" in text
+    options = ("--skip-paper", "--neighbours=", "--logistic-search-limit=0", "--stop-stage=9")
+    text = run_sh(*OPTIONS[:2], *options, "--corpus", corpus, "--exp", tmp_path / "exp").stdout
+    assert "no trial key" in text and "stand-in" not in text and "Table 4" not in text
     assert not (tmp_path / "exp/scores/supervised.txt").exists()
     # The label-free systems come out the same, so the labels had not reached them.
     for name in ("scores/ehu-fusion.txt", "submission/default.txt.bz2"):
