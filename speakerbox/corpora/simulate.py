@@ -6,10 +6,13 @@ A vector of speaker s, recorded over channel c for t seconds, is
 
 V spans the speaker subspace and U the session subspace. They are drawn independently, so they
 overlap, and both have decaying spectra. The offsets h_c are shared by all speakers.
+
+The vectors of one recording r share their channel and a further offset W w_r, in a third subspace.
+An augmented copy is its original plus white noise.
 """
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +43,8 @@ class Population:
     duration_spread: float = 0.7  # standard deviation of the log duration
     mismatch: float = 0.0  # above 0: another domain, with the same speaker subspace
     seed: int = 0
+    recording_strength: float = 0.3  # of W w, in a corpus with recordings
+    copy_strength: float = 0.2  # of the noise in a copy
 
     def __post_init__(self) -> None:
         if not 1 <= self.rank <= self.dim:
@@ -63,6 +68,7 @@ class Corpus:
     durations: np.ndarray  # (N,) seconds
     channels: np.ndarray  # (N,) channel numbers from 0
     name: str
+    recordings: list[str] | None = None  # each vector's recording id, if vectors share recordings
 
     @property
     def speakers(self) -> list[str]:
@@ -78,6 +84,7 @@ class Factors:
     speaker: np.ndarray  # V' (rank, D)
     session: np.ndarray  # U' (session rank, D)
     channel: np.ndarray  # h (channels, D)
+    recording: np.ndarray  # W' (recording rank, D)
 
 
 def factors(population: Population) -> Factors:
@@ -94,24 +101,41 @@ def factors(population: Population) -> Factors:
         extra = _loading(rng, (dim + 3) // 4, dim, _SESSION_DECAY) * np.sqrt(p.mismatch)
         session = np.vstack([session, extra])
     channel = np.sqrt(p.channel_strength) * rng.standard_normal((p.channels, dim))
-    return Factors(*(a.astype(np.float32) for a in (mean, speaker, session, channel)))
+    recording = _loading(np.random.default_rng([p.seed, 5]), (dim + 1) // 2, dim, _SESSION_DECAY)
+    recording *= np.sqrt(p.recording_strength)
+    return Factors(*(a.astype(np.float32) for a in (mean, speaker, session, channel, recording)))
 
 
-def simulate(population: Population, vectors: int, speakers: int, *, skew: float = 0.8, name: str = "dev") -> Corpus:
-    """Draw exactly `vectors` vectors of exactly `speakers` speakers.
+def simulate(
+    population: Population,
+    vectors: int,
+    speakers: int,
+    *,
+    skew: float = 0.8,
+    name: str = "dev",
+    recordings: float | None = None,
+    copies: int = 0,
+) -> Corpus:
+    """Draw exactly `vectors` vectors of exactly `speakers` speakers, and then `copies` copies of each.
 
     `skew` is the standard deviation of the log speaker size: 0 gives equal sizes, and 2 mostly
     singletons beside speakers with hundreds. Corpora of different names have different speakers.
+    A speaker has `recordings` recordings on average, but no more than vectors. None gives no recordings.
     """
+    if copies < 0 or not (recordings is None or recordings >= 1):
+        raise InputError(f"expected 1 or more recordings and 0 or more copies, not {recordings} and {copies}")
     stream = [population.seed, 2, zlib.crc32(name.encode()), int(population.mismatch > 0)]
     rng = np.random.default_rng(stream)
     labels = rng.permutation(np.repeat(np.arange(speakers), speaker_sizes(rng, vectors, speakers, skew)))
     voices = rng.standard_normal((speakers, population.rank), dtype=np.float32)
-    return record(population, voices, labels, name)
+    corpus = record(population, voices, labels, name, _deal(rng, labels, recordings) if recordings else None)
+    return _augment(rng, corpus, copies, population.copy_strength) if copies else corpus
 
 
-def record(population: Population, voices: np.ndarray, labels: np.ndarray, name: str) -> Corpus:
-    """Draw a new session for each label, given the speakers' factors y (speakers, rank)."""
+def record(
+    population: Population, voices: np.ndarray, labels: np.ndarray, name: str, recordings: np.ndarray | None = None
+) -> Corpus:
+    """Draw a vector for each label, given the speakers' factors y (speakers, rank) and each vector's recording."""
     f, n = factors(population), len(labels)
     stream = [population.seed, 3, zlib.crc32(name.encode()), int(population.mismatch > 0)]
     rng = np.random.default_rng(stream)
@@ -119,6 +143,9 @@ def record(population: Population, voices: np.ndarray, labels: np.ndarray, name:
     durations = _MEAN_SECONDS * rng.lognormal(-(spread**2) / 2, spread, n)
     durations = np.maximum(durations.round(2), 0.01)
     channels = rng.integers(population.channels, size=n)
+    if recordings is not None:
+        channels = channels[recordings]
+        w = rng.standard_normal((recordings.max() + 1, len(f.recording)), dtype=np.float32)
     # Half the residual is estimation noise, which falls as 1/t. On average sigma^2 is 1.
     sigma = np.sqrt(0.5 + 0.5 * _MEAN_SECONDS * np.exp(-(spread**2)) / durations)
     loading, offsets = np.vstack([f.speaker, f.session]), f.mean + f.channel
@@ -132,21 +159,55 @@ def record(population: Population, voices: np.ndarray, labels: np.ndarray, name:
         z = draw((len(x), len(f.session)), dtype=np.float32)
         x += np.hstack([voices[labels[rows]], z]) @ loading
         x += offsets[channels[rows]]
+        if recordings is not None:
+            x += w[recordings[rows]] @ f.recording
 
     list(thread_map(fill, range(0, n, _BLOCK)))
-    return Corpus([f"{name}-{i:07d}" for i in range(n)], data, labels, durations, channels, name)
+    names = None if recordings is None else [f"{name}-rec{number:07d}" for number in recordings.tolist()]
+    return Corpus([f"{name}-{i:07d}" for i in range(n)], data, labels, durations, channels, name, names)
+
+
+def _deal(rng: np.random.Generator, labels: np.ndarray, mean: float) -> np.ndarray:
+    """Share each speaker's vectors evenly among 1 + Poisson(mean - 1) recordings, numbered at random."""
+    sizes = np.bincount(labels)
+    counts = np.minimum(1 + rng.poisson(mean - 1, len(sizes)), sizes)
+    place = np.argsort(np.argsort(labels, kind="stable"))  # consecutive within a speaker
+    return rng.permutation(counts.sum())[(counts.cumsum() - counts)[labels] + place % counts[labels]]
+
+
+def _augment(rng: np.random.Generator, corpus: Corpus, copies: int, strength: float) -> Corpus:
+    """The corpus, followed by `copies` noisy copies of it."""
+    n, times = len(corpus.ids), 1 + copies
+    data = np.tile(corpus.data, (times, 1))
+    for start in range(n, len(data), _BLOCK):
+        x = data[start : start + _BLOCK]
+        x += strength**0.5 * rng.standard_normal(x.shape, dtype=np.float32)
+    return replace(
+        corpus,
+        ids=corpus.ids + [f"{key}-copy{copy}" for copy in range(1, times) for key in corpus.ids],
+        data=data,
+        labels=np.tile(corpus.labels, times),
+        durations=np.tile(corpus.durations, times),
+        channels=np.tile(corpus.channels, times),
+        recordings=corpus.recordings and corpus.recordings * times,
+    )
 
 
 def write_corpus(directory: Path, corpus: Corpus) -> None:
-    """Write NAME.ark, NAME.utt2spk and NAME.utt2dur."""
+    """Write NAME.ark, NAME.utt2spk, NAME.utt2dur and, if there are recordings, NAME.utt2reco."""
+    from speakerbox.io.atomic import output_folder, remove
     from speakerbox.io.lists.text import write_rows
     from speakerbox.io.tables.access import write_vectors
 
-    directory.mkdir(parents=True, exist_ok=True)
     stem = directory.absolute() / corpus.name
-    write_vectors(f"ark:{stem}.ark", corpus.ids, corpus.data)
-    write_rows(f"{stem}.utt2spk", zip(corpus.ids, corpus.speakers, strict=True))
-    write_rows(f"{stem}.utt2dur", zip(corpus.ids, map("{:.2f}".format, corpus.durations.tolist()), strict=True))
+    with output_folder(directory):
+        write_vectors(f"ark:{stem}.ark", corpus.ids, corpus.data)
+        write_rows(f"{stem}.utt2spk", zip(corpus.ids, corpus.speakers, strict=True))
+        write_rows(f"{stem}.utt2dur", zip(corpus.ids, map("{:.2f}".format, corpus.durations.tolist()), strict=True))
+        if corpus.recordings:
+            write_rows(f"{stem}.utt2reco", zip(corpus.ids, corpus.recordings, strict=True))
+        else:
+            remove(f"{stem}.utt2reco")  # an earlier corpus's would fit these ids, and mislead
 
 
 def speaker_sizes(rng: np.random.Generator, vectors: int, speakers: int, skew: float) -> np.ndarray:

@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from speakerbox.io.atomic import check_replaceable, note_input, replacing, reporting, temporary_beside
-from speakerbox.io.atomic import together as together
 from speakerbox.runtime import signals
 from speakerbox.runtime.errors import InputError
 

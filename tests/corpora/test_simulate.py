@@ -10,8 +10,8 @@ from speakerbox.evaluation.metrics import roc
 from speakerbox.io.lists.text import read_durations, read_map
 from speakerbox.io.tables.access import read_vectors
 from speakerbox.plda.model import Plda
+from speakerbox.scoring.cosine import cosine_scorer
 from speakerbox.scoring.plda import plda_scorer
-from speakerbox.scoring.scorers import cosine_scorer
 from speakerbox.vectors.transform import estimate_whitening
 
 
@@ -51,6 +51,28 @@ def test_the_data_has_the_stated_covariances():
     np.testing.assert_allclose(within_from_labels(corpus.data, corpus.labels).covariance, within, atol=0.08)
     between = f.speaker.T @ f.speaker
     np.testing.assert_allclose(np.cov(corpus.data.T) - within, between, atol=0.05 * between.max())
+
+
+@given(st.integers(1, 30), st.integers(0, 100), st.floats(1, 20), st.integers(0, 3))
+def test_copies_lie_within_recordings_within_speakers(speakers, spare, recordings, copies):
+    n = speakers + spare
+    corpus = simulate(Population(dim=2), n, speakers, recordings=recordings, copies=copies)
+    assert len(set(corpus.ids)) == len(corpus.data) == n * (1 + copies)
+    facts = list(zip(corpus.recordings, corpus.speakers, corpus.channels, strict=True))
+    assert len(set(facts)) == len(set(corpus.recordings)) and facts == facts[:n] * (1 + copies)
+
+
+def test_recordings_and_copies_have_the_stated_number_and_variance():
+    population = Population(dim=8, channel_strength=0, recording_strength=0.7, copy_strength=0.1)
+    corpus, f = simulate(population, 60_000, 3000, skew=0, recordings=4, copies=1), factors(population)
+    (x, copy), labels = np.split(corpus.data, 2), corpus.labels[:60_000]
+    _, first, numbers = np.unique(corpus.recordings[:60_000], return_index=True, return_inverse=True)
+    assert len(first) / 3000 == pytest.approx(4, abs=0.1) and abs(np.corrcoef(labels, numbers)[0, 1]) < 0.05
+    within = np.eye(8) + f.session.T @ f.session
+    np.testing.assert_allclose(within_from_labels(x, numbers).covariance, within, atol=0.08)
+    between = within_from_labels(x[first], labels[first]).covariance - within
+    np.testing.assert_allclose(between, f.recording.T @ f.recording, atol=0.2)
+    assert np.trace(between) / 8 == pytest.approx(0.7, abs=0.06) and np.var(copy - x) == pytest.approx(0.1, rel=0.02)
 
 
 def test_short_recordings_are_noisier():
@@ -94,9 +116,24 @@ def test_command_writes_the_library_s_corpus(run, tmp_path):
     assert list(dev.values()) == corpus.speakers and not set(dev.values()) & set(evaluation.values())
 
 
+def test_utt2reco_is_there_only_while_there_are_recordings(run, tmp_path):
+    run("simulate", "--dim=5", "--recordings=2.5", "--copies=2", tmp_path)
+    corpus = simulate(Population(dim=5), 4000, 400, recordings=2.5, copies=2)
+    assert read_map(tmp_path / "dev.utt2reco") == dict(zip(corpus.ids, corpus.recordings, strict=True))
+    assert len(read_map(tmp_path / "eval.utt2reco")) == 1500
+    run("simulate", "--dim=5", tmp_path)
+    assert not list(tmp_path.glob("*.utt2reco"))
+
+
 @pytest.mark.parametrize(
-    ("option", "message"), [("--eval-speakers=9999", "at least one"), ("--speaker-rank=101", "rank")]
+    ("options", "message"),
+    [
+        ("--eval-speakers=9999", "at least one"),
+        ("--speaker-rank=101", "rank"),
+        ("--copy-strength=1", "needs --copies"),
+        ("--layout=challenge --recordings=2", "does nothing"),
+    ],
 )
-def test_impossible_sizes_leave_nothing(run, tmp_path, option, message):
-    assert message in run("simulate", option, tmp_path / "out", ok=False).stderr
+def test_impossible_options_leave_nothing(run, tmp_path, options, message):
+    assert message in run("simulate", *options.split(), tmp_path / "out", ok=False).stderr
     assert not (tmp_path / "out").exists()
