@@ -7,6 +7,7 @@ With --corpus, speechocean762 is the audio. Otherwise it is noise in bursts, whi
 
 import argparse
 import shlex
+import sys
 import tempfile
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from harness import kaldi, measure, report
 
 ROOT = Path(__file__).resolve().parents[1]
 RATE = 16000
-CASES = ("utterances", "step", "long", "segments", "tiny")
+CASES = ("utterances", "scipy", "step", "long", "segments", "tiny")
 
 
 def clips(corpus, hours):
@@ -56,6 +57,7 @@ def prepare(work, corpus, hours):
     write_folder(work / "segments", long[:1], [f"s{t:05} long0 {t} {t + 4}\n" for t in range(0, seconds - 4, 4)])
     return {
         "utterances": f"{len(short):,} utterances in one process",
+        "scipy": "the same with scipy.fft",
         "step": f"{len(short):,} utterances through make_features.sh",
         "long": f"two recordings of {seconds // 60} minutes",
         "segments": "one of those in segments of 4 s",
@@ -89,8 +91,11 @@ def main():
             configs = ["--config=../mfcc.conf", shlex.quote(f"--config={ROOT}/conf/vad.conf")]
             peers = {}
             for case in args.cases:
-                data = "utterances" if case == "step" else case
+                data = "utterances" if case in ("scipy", "step") else case
                 ours = f"speakerbox compute-feats {' '.join(configs)} --norm=cmn --center --cmn-window=300 . ours.ark"
+                if case == "scipy":
+                    program = shlex.join([sys.executable, str(ROOT / "benchmarks/scipy_spectrum.py")])
+                    ours = ours.replace("speakerbox", program, 1)
                 if case == "step":
                     step = shlex.quote(f"{ROOT}/recipes/steps/make_features.sh")
                     ours = f"{step} --mfcc-config ../mfcc.conf --delta-order 2 --norm cmn . ../exp$$"

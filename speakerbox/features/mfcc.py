@@ -138,9 +138,9 @@ class Mfcc:
         for out, signal in self._chunks(samples, result):
             filtered, energy = self._bank.energies(signal, len(out))
             np.log(np.maximum(filtered, EPSILON, out=filtered), out=filtered)
-            np.matmul(filtered[:, :-1], self._cepstra.T, out=out)
+            np.matmul(filtered[:-1].T, self._cepstra.T, out=out)
             if options.use_energy:
-                log_energy = np.log(np.maximum(energy, EPSILON)) if options.raw_energy else filtered[:, -1]
+                log_energy = np.log(np.maximum(energy, EPSILON)) if options.raw_energy else filtered[-1]
                 out[:, 0] = np.maximum(log_energy, np.log(max(options.energy_floor, EPSILON / 2)))
         if options.htk_compat:
             result[:, 0] *= 1 if options.use_energy else 2**0.5

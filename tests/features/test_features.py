@@ -36,7 +36,7 @@ def test_filter_bank_equals_an_fft_of_each_frame(length, shift, padding, frames,
     x -= remove_dc * x.mean(axis=1, keepdims=True)
     power = abs(np.fft.rfft((x - 0.9 * np.hstack([x[:, :1], x[:, :-1]])) * window, size)) ** 2
     filtered, energy = bank.energies(signal, frames)
-    np.testing.assert_allclose(filtered, power @ filters.T, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(filtered.T, power @ filters.T, rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(energy, (x**2).sum(axis=1), rtol=1e-4, atol=1e-4)
 
 

@@ -35,7 +35,7 @@ class SphinxCepstra:
             signal = reflected(samples, first * SHIFT - 1, first * SHIFT + self._bank.span(len(out)))
             if not first:
                 signal[0] = 0
-            out[:] = self._bank.energies(signal[1:] - 0.97 * signal[:-1], len(out))[0]
+            out[:] = self._bank.energies(signal[1:] - 0.97 * signal[:-1], len(out))[0].T
         return np.log(energies * (_noise_gains(energies) @ self._smoothing) + 1e-4) @ self._cepstra.T
 
 
