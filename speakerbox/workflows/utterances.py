@@ -12,7 +12,7 @@ from speakerbox.io.tables.access import read_matrices, table_writer
 from speakerbox.runtime.errors import InputError, some
 from speakerbox.runtime.jobs import Job
 from speakerbox.runtime.progress import progress
-from speakerbox.runtime.threads import thread_map
+from speakerbox.runtime.threads import one_blas_thread, thread_map
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -43,8 +43,9 @@ def each_utterance(
     job: Job = WHOLE,
     skip: Skipping | None = None,
     total: int | None = None,
+    threaded: bool = True,
 ) -> Iterator[tuple[str, R]]:
-    """Map `function` over one job's (id, item) pairs on all threads, in order, and log the tally.
+    """Map `function` over one job's (id, item) pairs, in order, and log the tally.
 
     An utterance for which it raises `InputError` is bad. `skip` is None for work that never skips. `total` counts the
     utterances of all jobs; where it is known, too many bad ones end the work at once.
@@ -58,7 +59,7 @@ def each_utterance(
 
     share, done, short = skip.max_share if skip else 0, 0, 0
     bad: list[str] = []
-    for key, result in progress(thread_map(attempt, items), "utterances", total and total // job.count):
+    for key, result in progress((thread_map if threaded else map)(attempt, items), "utterances", total and total // job.count):
         if not isinstance(result, InputError):
             done += 1
             yield key, result
@@ -112,6 +113,8 @@ def map_matrices(
     wspecifier: str,
     job: Job = WHOLE,
     skip: Skipping | None = None,
+    threaded: bool = False,
 ) -> None:
-    """Write `function(id, matrix)` for each entry of a table."""
-    write_table(wspecifier, each_utterance(function, read_matrices(rspecifier, job), job, skip))
+    """Write `function(id, matrix)` for each entry of a table. Threads slow down work that costs less than reading."""
+    with one_blas_thread():
+        write_table(wspecifier, each_utterance(function, read_matrices(rspecifier, job), job, skip, threaded=threaded))

@@ -16,4 +16,4 @@ def main(feats: str, feats_out: str, warp_window: int, job: Job) -> None:
     from speakerbox.features.warp import warp
     from speakerbox.workflows.utterances import map_matrices
 
-    map_matrices(lambda _, x: warp(x, warp_window), feats, feats_out, job)
+    map_matrices(lambda _, x: warp(x, warp_window), feats, feats_out, job, threaded=True)
