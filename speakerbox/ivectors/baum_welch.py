@@ -72,11 +72,8 @@ def _alignments(ubm: Gmm, utterances: Sequence[Utterance]) -> Iterator[tuple[int
         for u, (_, frames) in enumerate(utterances)
         for rows in spans(len(frames.features), ubm.block_size)
     )
-    if not ubm.full:
-        yield from ((u, ubm.align(frames)) for u, frames in blocks)
-        return
-    # A full mixture visits its Gaussians one by one, so short utterances share the visit.
-    for group in grouped(blocks, lambda block: len(block[1].features), ubm.block_size):
+    # Short utterances are aligned together, so that the threads seldom wait for Python's lock.
+    for group in grouped(blocks, lambda block: len(block[1].features), ubm.block_size * 3 // 4):
         joined, start = ubm.align(join_frames([frames for _, frames in group])), 0
         for u, frames in group:
             yield u, Alignment(*(array[start : start + len(frames.features)] for array in joined))

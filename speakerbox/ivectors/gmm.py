@@ -94,8 +94,8 @@ class Gmm:
 
     @cached_property
     def _centres(self) -> np.ndarray:
-        """A row for each frame of a block: numpy broadcasts over short rows slowly."""
-        return np.tile(self.centre, (self.block_size, 1))
+        """A row for each frame of two blocks: numpy broadcasts over short rows slowly."""
+        return np.tile(self.centre, (2 * self.block_size, 1))
 
     @cached_property
     def centred_means(self) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Float32 linear algebra on stacks of symmetric matrices, for the extractor."""
 
+from collections.abc import Callable
+from ctypes import CFUNCTYPE, POINTER, PYFUNCTYPE, c_char_p, c_int, c_void_p, py_object, pythonapi
 from functools import cache
 
 import numpy as np
@@ -33,17 +35,28 @@ def unpack(triangles: np.ndarray, size: int) -> np.ndarray:
     return triangles.take(_packing(size)[1], axis=1, mode="wrap")  # the quickest mode; no index is out of range
 
 
+@cache
+def _lapack(name: str) -> Callable[..., None]:
+    """spotrf or spotri from scipy's table for Cython. Its Python wrappers hold the GIL, which would idle our threads."""
+    from scipy.linalg import cython_lapack
+
+    capsule = cython_lapack.__pyx_capi__[name]
+    label = PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", pythonapi))(capsule)
+    address = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", pythonapi))(capsule, label)
+    return CFUNCTYPE(None, c_char_p, POINTER(c_int), c_void_p, POINTER(c_int), POINTER(c_int))(address)
+
+
 def invert(matrices: np.ndarray) -> float:
     """Replace the lower triangles of positive definite matrices by their inverses'. Returns the sum of log det."""
-    from scipy.linalg.lapack import spotrf, spotri
-
-    diagonals = np.empty(matrices.shape[:2])
+    assert matrices.dtype == np.float32 and matrices.flags.c_contiguous
+    diagonals, size, failed = np.empty(matrices.shape[:2]), c_int(matrices.shape[1]), c_int()
     for A, diagonal in zip(matrices, diagonals, strict=True):
-        root, failed = spotrf(A.T, overwrite_a=True, clean=False)  # LAPACK's upper triangle is our lower one
+        arguments = b"U", size, A.ctypes.data, size, failed  # LAPACK's upper triangle is our lower one
+        _lapack("spotrf")(*arguments)
         if failed:
             raise InputError("an i-vector covariance is singular: are there features far outside the UBM's range?")
-        diagonal[:] = root.diagonal()
-        spotri(root, overwrite_c=True)
+        diagonal[:] = A.diagonal()
+        _lapack("spotri")(*arguments)
     return 2 * float(np.log(diagonals).sum())
 
 

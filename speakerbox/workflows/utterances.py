@@ -59,7 +59,9 @@ def each_utterance(
 
     share, done, short = skip.max_share if skip else 0, 0, 0
     bad: list[str] = []
-    for key, result in progress((thread_map if threaded else map)(attempt, items), "utterances", total and total // job.count):
+    for key, result in progress(
+        (thread_map if threaded else map)(attempt, items), "utterances", total and total // job.count
+    ):
         if not isinstance(result, InputError):
             done += 1
             yield key, result

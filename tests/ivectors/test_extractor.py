@@ -35,6 +35,11 @@ def test_solving_and_inverting_match_float64(size, scale, decades):
     np.testing.assert_allclose(np.tril(inverses), np.tril(np.linalg.inv(L)), atol=1e-5)
 
 
+def test_a_singular_matrix_is_refused():
+    with pytest.raises(InputError, match="singular"):
+        invert(np.ones((1, 3, 3), np.float32))
+
+
 @pytest.mark.parametrize("full", [False, True])
 @pytest.mark.parametrize("frames", [1, 300, 360_000])
 def test_ivectors_match_the_direct_formula(full, frames):
