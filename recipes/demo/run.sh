@@ -11,7 +11,8 @@ parse_options "$@"
 [[ -z $corpus ]] || unused "with --corpus" seed
 begin
 
-data=$exp/data about="Simulated i-vectors, not speech."
+data=$exp/data
+about="Simulated i-vectors, not speech, with several recordings of a speaker and an augmented copy of each training vector."
 if [[ -n $corpus ]]; then
   for file in dev.ark eval.ark eval.utt2spk; do
     [[ -f $corpus/$file ]] || die "$corpus/$file is missing. --corpus needs dev.ark, eval.ark and eval.utt2spk."
@@ -21,7 +22,7 @@ fi
 dev=$data/dev.ark lists=$data/dev eval=$data/eval.ark key=$exp/trials
 
 if stage 0 "Prepare the data" "seed=$seed" ${corpus:+"$data/eval.utt2spk" "$data/eval.utt2reco"}; then
-  [[ -n $corpus ]] || launch "$exp/log/simulate" speakerbox simulate --seed="$seed" \
+  [[ -n $corpus ]] || launch "$exp/log/simulate" speakerbox simulate --seed="$seed" --recordings=4 --copies=1 \
     --dev-vectors=2500 --dev-speakers=250 --eval-vectors=600 --eval-speakers=100 "$data"
   recordings=$(if_exists "$data/eval.utt2reco")
   launch "$exp/log/trials" speakerbox trials-all-pairs ${recordings:+--utt2reco="$recordings"} "$data/eval.utt2spk" "$key"
