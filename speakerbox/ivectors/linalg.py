@@ -37,7 +37,7 @@ def unpack(triangles: np.ndarray, size: int) -> np.ndarray:
 
 @cache
 def _lapack(name: str) -> Callable[..., None]:
-    """spotrf or spotri from scipy's table for Cython. Its Python wrappers hold the GIL, which would idle our threads."""
+    """spotrf or spotri from scipy's table for Cython. Its Python wrappers hold the GIL, and so idle our threads."""
     from scipy.linalg import cython_lapack
 
     capsule = cython_lapack.__pyx_capi__[name]
