@@ -303,3 +303,10 @@ def test_trials_all_pairs_leaves_out_pairs_from_one_recording(run, files):
     write_rows("utt2reco", [("c", "r"), ("b", "r")])
     key = run("trials-all-pairs", "--utt2reco=utt2reco", "-", "-", input="c 1\na 2\nb 1\nd 1\n").stdout
     assert key == "c a nontarget\nc d target\na b nontarget\na d nontarget\nb d target\n"
+
+
+@pytest.mark.parametrize("dim", [2, 3, 200])
+def test_a_vector_s_cosine_with_itself_prints_as_one(dim):
+    x, rows = np.random.default_rng(0).normal(size=(300, dim)), np.arange(300)
+    scorer = cosine_scorer(x, x)
+    assert set(np.float32(scorer.pairs(rows, rows))) == set(np.float32(scorer.matrix().diagonal())) == {1}
