@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import click
 
+from speakerbox.cli import reruns
 from speakerbox.cli.parameters import DataFolder, Input, Output, OutputFolder, OutputTable
 from speakerbox.io import atomic, references
 from speakerbox.io.specifiers import parse_rspecifier, parse_wspecifier
@@ -54,6 +55,11 @@ def guarding_files(ctx: click.Context, configs: Sequence[str], hold: bool) -> It
             if not set(written).isdisjoint(at_risk):
                 _allow_update(ctx, kind, name, inputs)
                 _refuse_forgotten_output(ctx, kind, name)
+        listed = {kind.content for param, kind, _ in _given(ctx, Input) if param.nargs < 0}
+        alike = [
+            path for kind, _, written in files if kind.content in listed for path in filter(is_replaceable, written)
+        ]
+        ctx.meta["may_be_input"] = any(reruns.may_be_input(path, str(ctx.command.name), inputs) for path in alike)
         targets = [os.path.realpath(path) for path in paths if is_replaceable(path)]
         for path in paths:
             check_writable(path)
@@ -63,6 +69,8 @@ def guarding_files(ctx: click.Context, configs: Sequence[str], hold: bool) -> It
             atomic.check_replaceable(path)
         with atomic.together() if hold or len(files) > 1 else nullcontext():
             yield
+        for path in alike:
+            reruns.mark(path, str(ctx.command.name))
 
 
 def _read(kind: Input, name: str, wanted: set[str]) -> Iterator[str]:
@@ -125,6 +133,11 @@ def _refuse_forgotten_output(ctx: click.Context, kind: Output, name: str) -> Non
                     f"cannot write {name}: it is a {listed.content} file like the inputs; name the output last"
                 )
             return
+
+
+def output_may_be_input() -> bool:
+    """Whether the output after a list of like inputs is there already, and no earlier run is known to have left it."""
+    return bool(click.get_current_context().meta["may_be_input"])
 
 
 def with_inputs(ctx: click.Context, message: str) -> str:

@@ -2,10 +2,13 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from speakerbox.evaluation.calibration import Calibration, train_calibration
+from speakerbox.io.atomic import sparing_inputs
+from speakerbox.io.lists.columns import open_list
 from speakerbox.io.lists.scores import match, read_scores, read_scores_for, write_scores
 from speakerbox.io.lists.trials import read_key
 from speakerbox.io.streams import Name
@@ -38,10 +41,12 @@ def fuse_files(
     key: Name | None = None,
     p_target: float = 0.5,
     utt2dur: Name | None = None,
+    spare_other_scores: bool = False,
 ) -> Calibration:
     """Write a weighted sum of score files in the order of the first, and return its weights.
 
-    They are trained on `key` if there is one, or else are `calibration`'s, or else 1.
+    They are trained on `key` if there is one, or else are `calibration`'s, or else 1. With `spare_other_scores`, an
+    output that holds other scores or a key is refused.
     """
     trials, first = read_scores(inputs[0])
     systems = [first, *(read_scores_for(name, trials) for name in inputs[1:])]
@@ -56,8 +61,24 @@ def fuse_files(
     calibration = calibration or Calibration(np.ones(len(inputs)), 0.0)
     if durations is not None and calibration.duration_range is not None:
         durations = durations[-len(calibration.duration_range) :]  # a model of the tests' alone ignores the others
-    write_scores(output, trials, calibration.apply(systems, durations))
+    fused = calibration.apply(systems, durations)
+    if spare_other_scores and _holds_other_scores(output, fused):
+        raise InputError(
+            f"cannot write {output}: it holds other scores or a key, so it may be meant as an input; "
+            "name the output last, or remove the file"
+        )
+    write_scores(output, trials, fused)
     return calibration
+
+
+@sparing_inputs()  # a record of its own, so that this look does not make the file an input
+def _holds_other_scores(name: Name, fused: np.ndarray) -> bool:
+    with suppress(InputError):
+        old = read_scores(name)[1]
+        return old.shape != fused.shape or not np.allclose(old, fused, 1e-5, 1e-5 * fused.std())
+    with suppress(InputError), open_list(name) as reader:  # a key, or scores with a fault further down
+        return len(next(reader.first_rows(), ())) > 2
+    return False
 
 
 def _log_weights(calibration: Calibration) -> None:

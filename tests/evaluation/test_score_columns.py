@@ -1,5 +1,7 @@
 """Which column of a score file holds the scores."""
 
+import os
+import time
 from pathlib import Path
 
 import pytest
@@ -39,3 +41,25 @@ def test_no_input_is_lost_to_an_output(run):
     run("scores-fuse", "--weights=1,2", "one", "two", ok=False)
     assert "also an input" in run("scores-calibrate", "--model=model.h5", "one", "one", ok=False).stderr
     assert [Path(name).read_text() for name in ("one", "two")] == before
+
+
+@pytest.mark.parametrize("attributes", [True, False])
+def test_a_rerun_is_told_from_a_forgotten_output(run, monkeypatch, attributes):
+    def save(name, *scores, age=0):
+        Path(name).write_text("".join(f"m t{i} {score}\n" for i, score in enumerate(scores)))
+        os.utime(name, (time.time() - age,) * 2)
+
+    if not attributes:
+        monkeypatch.delattr(os, "setxattr", raising=False)
+        monkeypatch.delattr(os, "getxattr", raising=False)
+    save("a", 1, 2, age=20)
+    save("b", 3, 5, age=20)
+    for last in (0.5, 0.25), (0.5, 0.25, 2), ("target", "nontarget"):
+        save("c", *last)
+        assert "name the output last" in run("scores-fuse", "a", "b", "c", ok=False).stderr
+        assert Path("c").read_text().split()[2] == str(last[0])
+    save("sum", 4, 7)  # as another machine left it
+    run("scores-fuse", "a", "b", "sum")
+    save("b", 6, 8, age=-20)
+    run("scores-fuse", "a", "b", "sum")
+    assert Path("sum").read_text() == "m t0 7\nm t1 10\n"

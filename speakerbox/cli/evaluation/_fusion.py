@@ -36,6 +36,7 @@ def fuse(
     write_model: str | None,
     model: str | None,
     weights: Sequence[float] | None = None,
+    spare_other_scores: bool = False,
 ) -> None:
     """Check the options against each other, and do the work."""
     import numpy as np
@@ -51,6 +52,8 @@ def fuse(
         raise InputError(f"{model or '--weights'} has {given.weights.size} weights for {len(inputs)} score files")
     if not key and bool(utt2dur) != (given.duration_range is not None):
         raise click.UsageError("--utt2dur goes with --key, or with a --model that was trained with it, which needs it")
-    calibration = fuse_files(inputs, output, given, key=key, p_target=p_target, utt2dur=utt2dur)
+    calibration = fuse_files(
+        inputs, output, given, key=key, p_target=p_target, utt2dur=utt2dur, spare_other_scores=spare_other_scores
+    )
     if write_model:
         write_calibration(write_model, calibration)

@@ -1,4 +1,3 @@
-import os
 from typing import Any
 
 import click
@@ -6,6 +5,7 @@ import click
 from speakerbox.cli.command import command
 from speakerbox.cli.evaluation._evaluation import parse_numbers
 from speakerbox.cli.evaluation._fusion import fuse, training_options
+from speakerbox.cli.outputs import output_may_be_input
 from speakerbox.cli.parameters import InputFile, OutputFile
 
 
@@ -26,11 +26,5 @@ def main(inputs: list[str], output: str, **arguments: Any) -> None:
     The files must hold the same trials, in any order; SCORES-OUT follows the first. With --key, logistic regression
     chooses the weights and an offset, and the results are calibrated log-likelihood ratios.
     """
-    if not (arguments["weights"] or arguments["model"]):  # these would count the inputs
-        _refuse_forgotten_output(inputs, output)
-    fuse(inputs, output, **arguments)
-
-
-def _refuse_forgotten_output(inputs: list[str], output: str) -> None:
-    if len(inputs) == 1 and os.path.isfile(output) and os.path.getsize(output):
-        raise click.UsageError(f"{output} exists, and only one file is left to fuse; name the output last")
+    counted = arguments["weights"] or arguments["model"]  # these say how many inputs there are
+    fuse(inputs, output, spare_other_scores=not counted and output_may_be_input(), **arguments)
