@@ -45,7 +45,8 @@ def read_sides(*tables: tuple[str, str | None], skip_bad: bool = False) -> list[
         lists = read_lists(spk2utt, known=[*vectors.ids, *vectors.skipped])
         rows = {name: row for row, name in enumerate(vectors.ids)}
         if unknown := sorted({name for names in lists.values() for name in names} - rows.keys() - {*vectors.skipped}):
-            raise InputError(f"{spk2utt}: {len(unknown)} of its utterances are not in {spec}: {some(unknown)}")
+            hint = f"; if it is an utt2spk, give --columns={spk2utt}=utterance,speaker" * (lists.keys() <= rows.keys())
+            raise InputError(f"{spk2utt}: {len(unknown)} of its utterances are not in {spec}: {some(unknown)}{hint}")
         groups = {speaker: [rows[name] for name in names if name in rows] for speaker, names in lists.items()}
         if bad := [speaker for speaker, group in groups.items() if not group]:
             log.warning("%s: no vector is left for %d speakers: %s", spk2utt, len(bad), some(bad))

@@ -8,7 +8,7 @@ from itertools import product
 # Names after a "|" count only where the header has none from before it: `file` is the utterance in `file,speaker`,
 # but not in `utt,file,speaker`.
 COLUMN_NAMES = {
-    "utterance": "utt seg segment | id key ivector vector | file wav audio rec recording path",
+    "utterance": "utt seg segment | id key ivector vector | file wav audio rec recording path filepath audiopath",
     "speaker": "spk spkr model | person subject client cluster | class label enroll | id",
     "recording": "rec reco | session call video | id key | file wav audio utt utterance speaker",
     "path": "filepath wavpath audiopath audiofilepath location command | wav audio | file",
@@ -19,14 +19,16 @@ COLUMN_NAMES = {
     "gender": "sex",
     "count": "num numutt n",
     "enroll": "enrol enrollment enrolment model ref reference | first speaker spk tarspkanon",
-    "test": "probe query seg segment | second com eval trialanon utt utterance | file wav audio",
-    "label": "lab target targettype istarget trialtype asvlabel | key truth groundtruth answer same | type class",
-    "score": "sc llr similarity | asvscore | sasvscore",
+    "test": "probe query seg segment | second com eval evaluation trialanon utt utterance | file wav audio",
+    "label": "lab target targettype istarget trialtype trialstatus asvlabel truelabel ytrue"
+    " | key truth groundtruth gt answer same issame samespeaker | type class",
+    "score": "sc llr similarity | asvscore cosine | sasvscore",
 }
 NONTARGET, TARGET, SPOOF, BONA_FIDE = range(4)
 PLAIN_LABELS = {  # these may be something else than a label
+    **{form % value: int(value > 0) for form in ("%f", "%.18e") for value in (-1, 0, 1)},  # as np.savetxt writes them
     **dict.fromkeys(["0", "-1", "0.0", "-1.0", "false", "no", "different"], NONTARGET),
-    **dict.fromkeys(["1", "1.0", "true", "yes", "same"], TARGET),
+    **dict.fromkeys(["1", "+1", "1.0", "true", "yes", "same"], TARGET),
 }
 LABELS = {
     **{"nontarget": NONTARGET, "target": TARGET, **PLAIN_LABELS, "tgt": TARGET, "genuine": TARGET},
@@ -42,6 +44,7 @@ _RANKS = {
     for column, names in COLUMN_NAMES.items()
 }
 _RANKS["id"] = _RANKS["speaker"] | _RANKS["utterance"] | {"id": 0, "speaker": 2, "spk": 2, "model": 2}  # either's
+_DECISION = re.compile("pred|decision|hyp|^est|^out|^sys")  # a system's own answer would grade it as perfect
 _USUAL, _LAST = 1, 9  # the ranks of a column's usual names, and of any name that may do
 _WORDS = re.compile(r"(?!.*\.(wav|flac|sph|mp3|opus|ogg|m4a|npy|ark)$)[^\W\d][\w\s.:#%?()\[\]\uff08\uff09-]*", re.I)
 
@@ -70,7 +73,8 @@ def rank(field: str, column: str) -> int | None:
     if column in ("enroll", "test"):
         stems.append(re.sub(r"(file|path|wav|audio|utt|utterance|segment)$", "", stems[1]))
     ranks = _RANKS.get(column, {plain(column): 0})
-    last = _LAST if column in ("score", "label") and stems[1].endswith(column) else None  # as in plda_score
+    endings = {"score": ("score", "similarity"), "label": () if _DECISION.search(name) else ("label",)}
+    last = _LAST if stems[1].endswith(endings.get(column, ())) else None  # as in plda_score
     return next((ranks[stem] for stem in stems if stem in ranks), last)
 
 

@@ -38,8 +38,9 @@ class Parser:
         self.header = set(layout.header)
         self.kinds = np.array([kinds.get(column, kernels.ID) for column in columns], np.uint8)
         self.id_columns = [str(column) for column in columns if column not in kinds]
-        words = np.frombuffer("".join(label.ljust(16) for label in LABELS).encode(), np.uint64) | 0x2020202020202020
-        self.spellings = np.column_stack([words.reshape(-1, 2), np.array(list(LABELS.values()), np.uint64)])
+        labels = {label: value for label, value in LABELS.items() if len(label) < 16}
+        words = np.frombuffer("".join(label.ljust(16) for label in labels).encode(), np.uint64) | 0x2020202020202020
+        self.spellings = np.column_stack([words.reshape(-1, 2), np.array(list(labels.values()), np.uint64)])
         self._make_room(0)
         self._start_table(max(1 << 15, 1 << known.bit_length()))
 

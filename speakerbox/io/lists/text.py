@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 from speakerbox.io.lists.column_names import rank
@@ -33,6 +34,10 @@ def open_rows(name: Name, *readings: Sequence[str], longer: bool = False) -> tup
     lines = read_lines(name, expected)
     head = list(islice(lines, HEAD_LINES))
     layout = find_layout(head, describe(name), list(dict.fromkeys(chain(*readings))), expected)
+    # A column without values does not compete for a name: Common Voice has an empty `segment` beside its `path`.
+    filled = {i for line in head[layout.skip :] for i, field in enumerate(layout.row(line)) if field}
+    used = replace(layout, names=tuple(name if i in filled else "-" for i, name in enumerate(layout.names)))
+    layout = used if any(map(used.positions, readings)) else layout
     return layout.named(*readings, longer=longer) if readings[0] else layout, chain(head[layout.skip :], lines)
 
 
@@ -99,7 +104,7 @@ def read_map(name: Name, columns: tuple[str, str] = ("utterance", "speaker"), *,
 def read_lists(name: Name, known: Collection[str] = ()) -> dict[str, list[str]]:
     """Each speaker's utterances, from a spk2utt file or from a row for each utterance.
 
-    Where the rows name sides of calls, `known` has the ids that those may go by.
+    `known` has the ids that the rows may mean, where they name sides of calls or hold commas.
     """
     columns = ["speaker", "utterance"]
     layout, lines = open_rows(name, columns, longer=True)
@@ -107,10 +112,16 @@ def read_lists(name: Name, known: Collection[str] = ()) -> dict[str, list[str]]:
     side = side_column(layout.names, list(filter(None, map(layout.row, head))))
     columns += [] if side is None else [layout.names[side]]
     rows = list(pick_columns(layout, chain(head, lines), columns, more=side is None))
-    if side is None:  # a field between commas or tabs may list several
-        rows = [(number, [speaker, *" ".join(items).split()]) for number, (speaker, *items) in rows]
+    known = set(known)
+
+    def ids(fields: list[str]) -> list[str]:
+        """One field may list several. ASVspoof joins them with commas, which an id may also hold."""
+        words = " ".join(fields).split()
+        return [key for word in words for key in (word.split(",") if known and word not in known else [word])]
+
+    if side is None:
+        rows = [(number, [speaker, *ids(fields)]) for number, (speaker, *fields) in rows]
     else:
-        known = set(known)
         rows = [(number, [speaker, name_of_side(call, side, known)]) for number, (speaker, call, side) in rows]
     lists: dict[str, dict[str, None]] = {}
     for number, (key, *items) in rows if all(len(row) == 2 for _, row in rows) else once_each(name, iter(rows)):

@@ -76,6 +76,8 @@ def find_columns(reader: ListReader, needed: Sequence[str]) -> list[str]:
     values = list(map(_Values.of, zip(*(row for row in rows if len(row) == layout.width), strict=True)))
     if "score" in needed and len(first) > 2 and any(column.label_kind for column in values):
         fault = "there are labels but no scores, as in a key"
+    elif "test" in needed and len(first) == 3 and values[1].label_kind > _PLAIN:
+        fault = "there are not two ids, so it can only be given to compute-eer, without a key"
     elif "label" in needed and (len(first) == len(needed) - 1 == 2 or (values[-1].numbers and len(first) > 2)):
         fault = "a key needs labels" if "test" in needed else "there are no labels, so give the key too"
     elif len(first) <= len(needed):
@@ -86,7 +88,11 @@ def find_columns(reader: ListReader, needed: Sequence[str]) -> list[str]:
 
 
 def _by_values(rows: Iterable[list[str]], width: int, needed: Sequence[str]) -> list[str] | None:
-    values = list(map(_Values.of, zip(*(row for row in rows if len(row) == width), strict=True)))
+    columns_of_values = list(zip(*(row for row in rows if len(row) == width), strict=True))
+    values = list(map(_Values.of, columns_of_values))
+    if width > 5 and values[-3].sides and set(columns_of_values[-2]) <= set("tfTF") and values[-1].numbers:
+        # NIST's submissions until 2010 start with the conditions, and have a decision before the score.
+        return None if "label" in needed else [*[IGNORED] * (width - 5), "enroll", "test", "side", IGNORED, "score"]
     if width == 2 and "test" in needed:
         return list(needed) if len(needed) == 2 else None
     if width == 2:

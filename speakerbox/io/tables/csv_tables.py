@@ -17,6 +17,8 @@ from speakerbox.io.tables.table import LIKE_A_VALUE, Stacked, Table
 from speakerbox.runtime.errors import InputError
 
 _SPARE_NAMES = ("", "index", "unnamed0", "label", "speaker", "speakerid", "spk", "spkid", "clas", "duration")
+_NUMBER = r"[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)"
+_PATH = re.compile(r"/|\.(wav|flac|sph|mp3|m4a|npy)$")
 _HEAD_ROWS = 100
 _SURELY_NAMES = 8  # so many values that count up from 0 or 1 are no vector, but pandas's names for the columns
 
@@ -25,6 +27,7 @@ class _Columns(NamedTuple):
     id: int
     values: list[int]
     has_header: bool
+    named_id: bool
 
 
 @contextmanager
@@ -34,15 +37,14 @@ def open_table(spec: Specifier) -> Iterator[Table]:
     ids, vectors = [], list[np.ndarray]()
     if head:
         first = head[0][1]
-        filled = {column for _, row in head for column, field in enumerate(row) if field}
-        columns = _find_columns(first, head[:2][-1][1], filled, spec)
+        columns = _find_columns([row for _, row in head], spec)
         for number, row in chain(head, rows):
             where = f"{spec}, line {number}"
             if columns.has_header and row == first:  # joined files repeat it
                 continue
             if len(row) != len(first):
                 raise InputError(f"{where}: expected {len(first)} fields, as in the first row, found {len(row)}")
-            if not columns.has_header and LIKE_A_VALUE.fullmatch(row[columns.id]):
+            if not columns.named_id and LIKE_A_VALUE.fullmatch(row[columns.id]):
                 raise _no_ids(spec)
             ids.append(row[columns.id])
             vectors.append(_vector([row[column] for column in columns.values], where))
@@ -56,6 +58,8 @@ def _rows(spec: Specifier) -> Iterator[tuple[int, list[str]]]:
     lines = (line.lstrip("\ufeff") for line in read_lines(spec.name))
     head = list(islice(lines, _HEAD_ROWS))
     separator = max("\t;,", key=lambda mark: sum(mark in line for line in head))
+    if not any(separator in line for line in head) and any(len(line.split()) > 2 for line in head):
+        raise InputError(f"{spec}: expected commas, semicolons or tabs; rows with only blanks are read with ark:")
     reader = csv.reader(chain(head, lines), delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
@@ -70,28 +74,57 @@ def _is_title(row: list[str]) -> bool:
 
 
 def _is_value(field: str) -> bool:
-    """A number, a gap, as pandas writes NaN, or a whole vector in brackets."""
-    return bool(re.fullmatch(r"(?is)[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)|\[.*\]|", field))
+    """A number, a gap, as pandas writes NaN, or a whole vector."""
+    return bool(re.fullmatch(f"(?i){_NUMBER}|", field)) or _is_vector(field)
 
 
-def _find_columns(first: list[str], second: list[str], filled: set[int], spec: Specifier) -> _Columns:
-    has_header = _is_header(first, second)
+def _is_vector(field: str) -> bool:
+    """Numbers in brackets, or too many to be a decimal comma or a date."""
+    items = re.split(r"[\s,]+", field)
+    return field[:1] + field[-1:] == "[]" or (len(items) > 3 and all(re.fullmatch(f"(?i){_NUMBER}", x) for x in items))
+
+
+def _find_columns(rows: list[list[str]], spec: Specifier) -> _Columns:
+    first, second = rows[0], rows[:2][-1]
+    filled = {column for row in rows for column, field in enumerate(row) if field}
+    has_header, named = _is_header(first, second), []
     pairs = [(column, pair) for column, pair in enumerate(zip(first, second, strict=False)) if column in filled]
     numeric = [column for column, (a, b) in pairs if _is_value(b) or (_is_value(a) and not has_header)]
     texts = [column for column, _ in pairs if column not in numeric]
+    whole = [column for column in numeric if _is_vector(second[column])]
     if has_header:
         names = [plain_name(field) for field in first]
         named = [names.index(name) for name in ID_NAMES if name in names]
-        values = _named_values([column for column in numeric if column not in named], names)
+        values = whole or _named_values([column for column in numeric if column not in named], names)
+        unexplained = [
+            column for column in numeric if column not in (*named, *values) and names[column] not in _SPARE_NAMES
+        ]
+        if not (whole or named or texts) and (
+            len(unexplained) > len(values) or any(_PATH.search(first[c]) for c in values)
+        ):
+            raise InputError(
+                f"{spec}: the header seems to hold the ids; expected a row for each vector, so transpose it"
+            )
         ids = [column for column in (*named, *texts, *numeric) if column not in values]
     else:  # the values follow the text, or else come before it
         ids = texts or numeric[:1]
-        values = [column for column in numeric if column > ids[-1]] or [c for c in numeric if c < ids[0]]
+        values = whole or [column for column in numeric if column > ids[-1]] or [c for c in numeric if c < ids[0]]
+        _refuse_labels([[row[column] for row in rows if column < len(row)] for column in values], spec)
     if not ids:
         raise _no_ids(spec)
     if not values or (not has_header and ids[-1] - ids[0] >= len(ids)):
         raise InputError(f"{spec}: expected an id and its numbers in each row, found {','.join(second)[:80]!r}")
-    return _Columns(ids[0], values, has_header)
+    return _Columns(ids[0], values, has_header, bool(named))
+
+
+def _refuse_labels(columns: list[list[str]], spec: Specifier) -> None:
+    """A speaker's number beside the values would be a dimension that gives the answer away."""
+    whole = [all(map(str.isdecimal, column)) and len(set(column)) > 1 for column in columns]
+    if sum(whole) == 1 and (whole[0] or whole[-1]) and len(columns) > 2 and len(columns[0]) >= _SURELY_NAMES:
+        raise InputError(
+            f"{spec}: the {'first' if whole[0] else 'last'} value is always a whole number, as a label would be; "
+            "remove that column, or add a header such as id,x0,x1,label"
+        )
 
 
 def _is_header(first: list[str], second: list[str]) -> bool:
@@ -116,7 +149,7 @@ def _named_values(columns: list[int], names: list[str]) -> list[int]:
 
 
 def _vector(fields: list[str], where: str) -> np.ndarray:
-    if len(fields) == 1 and fields[0].startswith("["):
+    if len(fields) == 1 and _is_vector(fields[0]):
         fields = re.sub(r"[][,]", " ", fields[0]).split()
     try:
         with np.errstate(over="ignore"):  # infinity is reported with its id

@@ -5,6 +5,7 @@ Other programs' files are read too: ids and a matrix under other names, or a dat
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from posixpath import dirname
 
 import h5py
 import numpy as np
@@ -63,6 +64,10 @@ class _Datasets(Table):
     """A dataset for each id. h5py makes groups of the slashes in an id."""
 
     def __init__(self, file: h5py.File, paths: list[str], spec: Specifier) -> None:
+        # A group for each id may hold its speaker or its duration too.
+        vectors = [path for path in paths if named_arrays.plain_name(path) in named_arrays.DATA_NAMES]
+        if {dirname(path) for path in paths} == {dirname(path) for path in vectors} - {""}:
+            paths = vectors
         self.file, self.paths, self.spec = file, paths, spec
         parts = [path.split("/") for path in paths]
         for end, rest in (0, slice(1, None)), (-1, slice(-1)):  # embeddings/ID and ID/embedding

@@ -10,18 +10,8 @@ from speakerbox.runtime.errors import InputError, some
 
 # Names in the order of preference, as `plain_name` spells them. SIDEKIT has segset and stat1.
 ID_NAMES = (
-    "id",
-    "uttid",
-    "utteranceid",
-    "utt",
-    "utterance",
-    "key",
-    "name",
-    "segset",
-    "segment",
-    "filename",
-    "file",
-    "path",
+    *("id", "uttid", "utteranceid", "utt", "utterance", "uttname", "key", "name", "segset", "segment", "segmentid"),
+    *("filename", "file", "path", "filepath", "wav", "audio"),
 )
 DATA_NAMES = ("data", "embedding", "emb", "vector", "xvector", "ivector", "stat1", "x")
 MOST_ARRAYS = 16  # a file with more has one for each id

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
+from speakerbox.io.atomic import protect
 from speakerbox.io.lists.text import read_map
 from speakerbox.io.scanner import Malformed, Scanner
 from speakerbox.io.specifiers import PICKLE_SUFFIXES, Specifier, pickle_advice
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 _OPEN_FILES = 64
 _BLOCK = 1 << 18
 _RANGE = re.compile(r"(?::|(\d+):(\d+))(?:,(?::|(\d+):(\d+)))?")
+_IN_HDF5 = re.compile(r"(.+?\.h(?:df)?5)(?::(.+))?")  # ESPnet names the dataset, and Hyperion leaves it to the key
 _ALL = re.compile(rb".*", re.DOTALL)
 _ROW_SLACK = 3  # Kaldi lets a range end this far past the last row, as segment times are rounded
 
@@ -36,8 +38,11 @@ class _Script(Table):
         self.spec, self.ids, self.places = spec, list(places), list(places.values())
         self.files: dict[str, tuple[Scanner, ExitStack]] = {}
         self.whole: tuple[str | None, np.ndarray] = None, np.empty(0)  # successive ranges mostly cut one recording
+        self.hdf5: dict[str, tuple[Table, dict[str, int]]] = {}
+        self.hdf5_files = ExitStack()
 
     def close(self) -> None:
+        self.hdf5_files.close()
         while self.files:
             self.files.popitem()[1][1].close()
 
@@ -60,11 +65,28 @@ class _Script(Table):
                 if name != self.whole[0]:
                     self.whole = name, self._read_place(name)
                 return _cut(self.whole[1], span)
+            if (found := _IN_HDF5.fullmatch(place)) and not is_command(place):
+                return self._read_hdf5(found[1], found[2] or self.ids[index])
             return self._read_place(place)
         except Malformed as error:
             raise InputError(f"{self.spec}, key '{self.ids[index]}': {place}: {error}") from None
         except InputError as error:
             raise InputError(f"{self.spec}, key '{self.ids[index]}': {error}") from None
+
+    def _read_hdf5(self, path: str, key: str) -> np.ndarray:
+        from speakerbox.io.tables import hdf5_tables
+
+        if path not in self.hdf5:
+            if len(self.hdf5) == _OPEN_FILES:
+                self.hdf5_files.close()
+                self.hdf5.clear()
+            protect(path)
+            table = self.hdf5_files.enter_context(hdf5_tables.open_table(Specifier("h5", path)))
+            self.hdf5[path] = table, {name: index for index, name in enumerate(table.ids)}
+        table, indices = self.hdf5[path]
+        if key not in indices:
+            raise Malformed(f"no entry for '{key}'")
+        return table.read(indices[key])
 
     def _read_place(self, name: str) -> np.ndarray:
         if name.startswith("|"):

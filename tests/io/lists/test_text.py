@@ -49,6 +49,8 @@ def saved(tmp_path):
         (",ID,duration,wav,spk_id\n", "0,{},1.5,x.wav,{}\n"),
         ("# Speaker labels\n", "{} {}\n"),
         ("utt,spk,Remarks\n", "{},{},\n"),
+        ("path\tclient_id\tsentence\tsegment\n", "{}\t{}\tWell, yes.\t\n"),
+        ("file_path,speaker_id\n", "{},{}\n"),
         ("Remarks;utt;spk\n", "a bit noisy;{};{}\n"),
     ],
 )
@@ -89,6 +91,7 @@ def test_segments_end_where_the_header_says(saved, text):
 
 def test_enrolment_with_a_row_for_each_segment(saved):
     assert read_lists(saved("x a\ny b\nx c\n")) == {"x": ["a", "c"], "y": ["b"]}
+    assert read_lists(saved("x a,b\ny c,d\n"), ["a", "b", "c,d"]) == {"x": ["a", "b"], "y": ["c,d"]}
     path = saved("modelid\tsegmentid\tside\tgender\nx\tc1\ta\tf\nx\tc2\ta\tf\ny\tc1\tb\tm\n")
     assert read_lists(path) == {"x": ["c1", "c2"], "y": ["c1-b"]}
     assert read_lists(path, ["c1_A", "c1_B", "c2"]) == {"x": ["c1_A", "c2"], "y": ["c1_B"]}

@@ -114,6 +114,8 @@ def test_gzip_and_pipes(write):
         ("enroll test label\n\n" + lines() + "a b maybe\n", "line 47: expected target, nontarget, 1 or 0"),
         (lines() + "a b nontargetnontarget\n", "line 45: expected target"),
         (lines("{e},{t},{label}\n") + "a,,target\n", "line 45"),
+        ("enroll,test,score,predicted_label\na,b,0.5,1\n", "has no label column"),
+        ("bonafide target 1.5\nA07 spoof 0.5\n", "there are not two ids"),
         ("1 a 0\n0 b 1\n", "labels could be in the first column or a later one"),
         (lines() + "m3 t3 target\n", "1 trials are both target and nontarget: 'm3 t3'"),
         (lines().encode("utf-16"), "not UTF-8"),
@@ -150,6 +152,7 @@ def test_bad_scores_name_the_line(write, value):
         "1 {e} {t} 0.5\n",
         "0.5 {label} {e} {t}\n",
         "{e} {t} a 0.5\n",
+        "core core f {e} {t} a t 0.5\n",
         "{e} {t} 0.5 {label} 21.3 19.9 0.1 0.2\n",
         "{e} {t} bonafide {label} 0.5\n",
     ],
@@ -183,6 +186,11 @@ def test_labelled_scores(write):
     for text in ("1.5 target\n-2 nontarget\n", "a b 1.5 target\na c -2 nontarget\n", "label,score\n1,1.5\n0,-2\n"):
         values, is_target = read_labelled_scores(write(text))
         assert (values.tolist(), is_target.tolist()) == ([1.5, -2], [True, False])
+    for form in ("%f", "%.18e", "%+g"):
+        values, is_target = read_labelled_scores(write(f"{form} {form}\n" * 2 % (1.5, 1, -2, -1)))
+        assert (values.tolist(), is_target.tolist()) == ([1.5, -2], [True, False])
+    text = "y_score,predicted_label,true_label\n1.5,1,0\n-2,0,1\n"
+    assert read_labelled_scores(write(text))[1].tolist() == [False, True]
     with pytest.raises(InputError, match="give the key too"):
         read_labelled_scores(write("a b 1.5\n"))
 

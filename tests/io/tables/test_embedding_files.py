@@ -49,6 +49,11 @@ def test_an_array_for_each_id(shape):
     save_h5("e.h5", entries)
     save_h5("under.h5", {f"embeddings/{key}": x for key, x in entries.items()})
     save_h5("groups.hdf5", {f"{key}/xvector": x for key, x in entries.items()})
+    save_h5("more.h5", {f"{key}/{name}": x for key in IDS for name, x in (("emb", entries[key]), ("speaker", "ann"))})
+    Path("named.scp").write_text("".join(f"{key} e.h5:{key}\n" for key in IDS))
+    Path("keyed.scp").write_text("".join(f"{key} e.h5\n" for key in IDS))
+    for spec in ("more.h5", "named.scp", "keyed.scp"):
+        assert_reads(spec)
     for spec in ("my emb", "my emb/", "npy:my emb", "e.scp", "e.npz", "e.h5", "under.h5", "groups.hdf5"):
         assert_reads(spec)
 
@@ -97,6 +102,9 @@ def test_an_scp_of_text_files_with_a_number_on_each_line():
         (",File,speaker,dim_0,dim_1,dim_2,dim_3,seconds", "{n},{id},x,{0},{1},{2},{3},2.5"),
         ('\ufeff"";"V1";"V2";"V3";"V4"', '"{id}";{0};{1};{2};{3}'),
         ("id\ta\tb\tc\td", "{id}\t{0}\t{1}\t{2}\t{3}"),
+        ("name,seconds,values[4]", "{id},30.5,{0} {1} {2} {3}"),
+        ("speaker,wav,embedding", 'ann,{id},"{0},{1},{2},{3}"'),
+        ("", "{id}\t{0},{1},{2},{3}"),
         ("id,embedding", '{id},"[{0} {1}\n {2} {3}]"'),
     ],
 )
@@ -128,6 +136,11 @@ def test_a_csv_row_that_counts_up_is_data():
         ("csv:e", "id,x0,x1,x2\na,n/a,2,3\nb,1,2,3\n", "line 2: .*'n/a'"),
         ("csv:e", "a,1,2\nb,1,\n", "key 'b': holds NaN"),
         ("csv:e", "a;1,5;2\nb;1,5;2\n", "write decimals with a point"),
+        ("csv:e", "a 1 2\nb 1 2\n", "read with ark:"),
+        ("csv:e", "ann,bob,cy\n0.5,1.5,2\n0.25,1,2\n", "seem to have no ids"),
+        ("csv:e", ",a/1.wav,b/1.wav\n0,1.5,2\n1,1,2\n", "transpose it"),
+        ("csv:e", ",a1,a2,b1,b2,c1\n0,1.5,2,3,4,5\n1,1,2,3,4,5\n", "transpose it"),
+        ("csv:e", "".join(f"u{n},0.5,1.5,{n // 4}\n" for n in range(8)), "last value is always a whole number"),
         ("csv:e", "", "holds no vectors"),
     ],
 )
