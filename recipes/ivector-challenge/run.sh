@@ -99,8 +99,9 @@ if stage 3 Fusion; then
     whitening "1:$size"
     parts+=("$scores/$w-lr.txt")
   done
-  measure "W1:600 + LR and W1:300 + LR" --whole speakerbox scores-fuse "${parts[0]}" "${parts[3]}" "$scores/pair-fusion.txt"
-  measure Fusion --whole speakerbox scores-fuse "${parts[@]}" "$scores/ehu-fusion.txt"
+  measure "W1:600 + LR and W1:300 + LR" --whole \
+    speakerbox scores-fuse --weights=1,1 "${parts[0]}" "${parts[3]}" "$scores/pair-fusion.txt"
+  measure Fusion --whole speakerbox scores-fuse --weights=1,1,1,1,1,1 "${parts[@]}" "$scores/ehu-fusion.txt"
 fi
 
 # Like the whitening that it replaces, LDA keeps every dimension.
