@@ -56,8 +56,8 @@ if stage 4 "Supervised PLDA" "$lists.utt2spk" && [[ -f $lists.utt2spk ]]; then
 fi
 
 if stage 5 Report; then
-  launch "$exp/log/report" \
-    speakerbox scores-report --baseline=cosine --plot="$exp/det.png" "$key" "${systems[@]}" \> "$stage_dir/table.md"
+  launch "$exp/log/report" speakerbox scores-report --llr=false --baseline=cosine --plot="$exp/det.png" \
+    "$key" "${systems[@]}" \> "$stage_dir/table.md"
   cat >"$exp/results.md" <<EOF
 # PLDA without labels
 

@@ -147,7 +147,7 @@ if stage 7 "Single enrolment on the model vectors" "${paper[@]}" "rounds=$rounds
       results+=("$dir/scores/round$round.txt")
       score speakerbox plda-score "$dir/round$round/plda.h5" "$models" "$models" "$key" "${results[-1]}"
     done
-    launch --always "$dir/log/report" speakerbox scores-report --baseline=cosine --plot="$exp/single-enrolment.png" \
+    launch --always "$dir/log/report" speakerbox scores-report --llr=false --baseline=cosine --plot="$exp/single-enrolment.png" \
       "$key" "${results[@]}" \> "$stage_dir/table.md"
     $keep_scores || rm "${results[@]}"
     up_to_date
@@ -164,7 +164,7 @@ if stage 8 "Multiple enrolment on the model vectors" "skip=$skip_paper" && ! $sk
       results+=("$dir/scores/$mode.txt")
       score speakerbox plda-score --mode="$mode" "$dir/final.h5" "${four[@]}" "${results[-1]}"
     done
-    launch --always "$dir/log/report" speakerbox scores-report --baseline=cosine --plot="$exp/multiple-enrolment.png" \
+    launch --always "$dir/log/report" speakerbox scores-report --llr=false --baseline=cosine --plot="$exp/multiple-enrolment.png" \
       "$key" "${results[@]}" \> "$stage_dir/table.md"
     $keep_scores || rm "${results[@]}"
     up_to_date
@@ -187,7 +187,7 @@ if stage 9 "Submission and report"; then
   key=$data/key.eval results=("$scores"/{baseline,ehu-fusion,default}.txt)
   [[ -f $key ]] || key=$data/key.prog
   [[ ! -f $scores/supervised.txt ]] || results+=("$scores/supervised.txt")
-  [[ ! -f $key ]] || launch "$exp/log/report" speakerbox scores-report --subset --baseline=baseline \
+  [[ ! -f $key ]] || launch "$exp/log/report" speakerbox scores-report --llr=false --subset --baseline=baseline \
     --plot="$exp/official.png" --title="Official trials (${key##*.})" "$key" "${results[@]}" \> "$stage_dir/table.md"
   report
 fi

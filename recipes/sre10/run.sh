@@ -184,9 +184,9 @@ if stage 10 Report; then
     [[ $name != cap* ]] || runs+=("$exp/caps/${name#cap}/clustering.json" "$scores")
   done
   launch "$exp/log/table1" \
-    speakerbox scores-report --baseline=cosine --plot="$exp/det.png" "$key" "${table1[@]}" \> "$stage_dir/table1.md"
+    speakerbox scores-report --llr=false --baseline=cosine --plot="$exp/det.png" "$key" "${table1[@]}" \> "$stage_dir/table1.md"
   if ((${#runs[@]})); then
-    launch "$exp/log/table2" speakerbox scores-report "$key" "${table2[@]}" \> "$stage_dir/table2.md"
+    launch "$exp/log/table2" speakerbox scores-report --llr=false "$key" "${table2[@]}" \> "$stage_dir/table2.md"
     launch "$exp/log/fitness" speakerbox plot-fitness "$key" "${runs[@]}" "$exp/fitness.png" \> "$stage_dir/fitness.md"
   fi
   {

@@ -32,8 +32,8 @@ class Report:
         heads = [_title(metric) + " (%)" * (metric == EER) for metric in metrics]
         parts = [
             markdown_table(["System", *heads], [[name, *_cells(s, metrics)] for name, s in self.systems.items()]),
-            f"{first.targets:,} target and {first.nontargets:,} non-target trials. "
-            "actDCF and Cllr apply only to scores that are log-likelihood ratios.",
+            f"{first.targets:,} target and {first.nontargets:,} non-target trials."
+            + " actDCF and Cllr apply only to scores that are log-likelihood ratios." * (MIN_CLLR in metrics),
         ]
         if self.speakers:
             what = "95% intervals" if len(self.systems) == 1 else "Differences from {}, with paired 95% intervals"

@@ -73,6 +73,7 @@ def compare(
     points: Sequence[OperatingPoint] = STANDARD_POINTS,
     *,
     baseline: str | None = None,
+    as_llrs: bool = True,
     subset: bool = False,
     by: Breakdowns | None = None,
     replicates: int | None = None,
@@ -97,14 +98,14 @@ def compare(
         for part, rows in parts.items():
             own, is_target = scores[rows], trials.is_target[rows]
             if part is None:
-                whole[name] = summarise(own, is_target, points, as_llrs=True)
+                whole[name] = summarise(own, is_target, points, as_llrs)
                 _warn_if_reversed(file, whole[name].curve)
                 if draws:
                     whole[name] = with_samples(whole[name], own, is_target, draws[part])
                 continue
             summary = Summary(int(is_target.sum()), int((~is_target).sum()))
             if summary.targets and summary.nontargets:
-                summary = summarise(own, is_target, points, as_llrs=True)
+                summary = summarise(own, is_target, points, as_llrs)
                 with suppress(InputError):  # a condition with too few speakers goes without an interval
                     summary = with_samples(summary, own, is_target, draws[part]) if draws else summary
             conditions.setdefault(part[0], {}).setdefault(part[1], {})[name] = summary

@@ -31,7 +31,7 @@ def demo(tmp_path_factory):
 def test_the_table_the_plot_and_the_scores(demo):
     exp, _, _ = demo
     eer = error_rates((exp / "results.md").read_text())
-    assert list(eer) == SYSTEMS
+    assert list(eer) == SYSTEMS and "Cllr" not in (exp / "results.md").read_text()
     assert max(eer["paper-round2"], eer["default"], eer["supervised"]) < eer["cosine"]
     assert (exp / "det.png").read_bytes().startswith(b"\x89PNG")
     assert [len(scores(exp / f"scores/{name}.txt")) for name in SYSTEMS] == [200 * 199 // 2] * len(SYSTEMS)

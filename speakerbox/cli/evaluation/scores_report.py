@@ -23,6 +23,7 @@ from speakerbox.cli.parameters import InputFile, OutputFile
     """
 )
 @flag("--json", False, "Print JSON instead of Markdown.")
+@flag("--llr", True, "Include actual DCF and Cllr, which suit calibrated scores.")
 @click.option("--baseline", metavar="NAME", help="Compare the other systems with this one.")
 @bootstrap_options
 @click.option(
@@ -53,6 +54,7 @@ def main(
     title: str | None,
     points: Any,
     subset: bool,
+    llr: bool,
     **given: Any,
 ) -> None:
     """Compare systems by EER, detection costs and Cllr.
@@ -73,7 +75,15 @@ def main(
         unused("without --bootstrap or --by-map", "utt2spk")
     by = Breakdowns(given["by"], given["by_map"], given["by_duration"], given["bands"] or ())
     report = compare(
-        key, systems, points, baseline=baseline, subset=subset, by=by, replicates=bootstrap, utt2spk=utt2spk
+        key,
+        systems,
+        points,
+        baseline=baseline,
+        as_llrs=llr,
+        subset=subset,
+        by=by,
+        replicates=bootstrap,
+        utt2spk=utt2spk,
     )
     check_columns_used()
     if plot:

@@ -111,7 +111,7 @@ class Experiment:
                 launcher.score(stamp.words, systems[name]["whole"])
                 stamp.write()
         print(f"the scores are in {folder}", file=sys.stderr)
-        report = ["speakerbox", "scores-report", f"--plot={folder}/det.png", trials, *scores.values()]
+        report = ["speakerbox", "scores-report", "--llr=false", f"--plot={folder}/det.png", trials, *scores.values()]
         try:
             launcher.run(f"{folder}/log/report", [*report, ">", f"{folder}/log/report.md"])
         except InputError as error:  # a list may have no labels, or targets alone

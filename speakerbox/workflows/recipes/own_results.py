@@ -79,7 +79,7 @@ def _trials(trials: str, systems: dict[str, str], thresholds: dict[str, float], 
     yield "## The trials"
     yield f"The model's scores for {code(trials)} are in `scores/default.txt`."
     try:
-        comparison = compare(trials, systems, baseline="cosine")
+        comparison = compare(trials, systems, baseline="cosine", as_llrs=False)
     except InputError as error:  # a list may have no labels, or targets alone
         yield f"There are no error rates: {escape(str(error))}"
         return
