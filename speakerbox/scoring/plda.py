@@ -29,6 +29,7 @@ from speakerbox.scoring.scorers import (
     group_means,
     group_sizes,
     map_rows,
+    room_for,
     worth_compiling,
 )
 
@@ -48,13 +49,15 @@ def plda_scorer(
     kaldi_norm: KaldiNorm = "model",
     cohort: np.ndarray | None = None,
     cohort_top: int = COHORT_TOP,
+    overwrite: bool = False,
 ) -> Scorer:
     """Score raw `enroll` vectors against raw `test` vectors, singly or in groups of rows.
 
     "joint" is the generalised hypothesis test, "vector-mean" scores each group's mean as one vector, and "score-mean"
     averages the scores of all pairs. `enroll_counts` says of how many vectors each enrolment is already the mean, as
     Kaldi's num_utts.ark does. `kaldi_norm` applies to models read from Kaldi's files only. With a `cohort` of
-    unlabelled vectors, the scores are normalised by each side's `cohort_top` highest against it.
+    unlabelled vectors, the scores are normalised by each side's `cohort_top` highest against it. `overwrite` lets
+    the scorer use the memory of `enroll` and `test`.
     """
     if not isinstance(model, Plda):
         raise InputError(f"expected a Plda, as read_plda gives, got a {type(model).__name__}")
@@ -76,7 +79,7 @@ def plda_scorer(
         ):
             raise InputError(f"expected a count of at least 1 for each of the {len(enroll)} enrolment vectors")
         counted = partial(_scorer, model, mode, kaldi_norm, counts)
-    scorer = counted(enroll, test, enroll_groups, test_groups)
+    scorer = counted(enroll, test, enroll_groups, test_groups, overwrite and cohort is None)
     return normalised(scorer, (counted, enroll, enroll_groups), (plain, test, test_groups), cohort, cohort_top)
 
 
@@ -89,12 +92,15 @@ def _scorer(
     test: np.ndarray,
     enroll_groups: Groups,
     test_groups: Groups = None,
+    overwrite: bool = False,
 ) -> Scorer:
     psi = model.speaker_psi.astype(np.float64)
+    same = test is enroll and test_groups is enroll_groups and enroll_counts is None
+    overwrite = overwrite and (same or not np.may_share_memory(enroll, test))
 
     def side(raw: np.ndarray, groups: Groups, counts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The sum s and the count n of each thing to score."""
-        x = map_rows(lambda i: model.project(raw[i]), np.empty((len(raw), len(psi)), np.float32))
+        x = map_rows(lambda i: model.project(raw[i]), room_for(raw, len(psi), overwrite))
         x = x if mode == "score-mean" else group_means(x, groups)
         n = group_sizes(x, groups if mode == "joint" else None) if counts is None else counts
         if model.kaldi_norm:
@@ -104,7 +110,6 @@ def _scorer(
         return x, n
 
     s1, n1 = side(enroll, enroll_groups, enroll_counts)
-    same = test is enroll and test_groups is enroll_groups and enroll_counts is None
     s2, n2 = (s1, n1) if same else side(test, test_groups)
     if not (len(n1) and len(n2)) or np.ptp(n1) or np.ptp(n2):
         return JointScorer(psi, s1, n1, _likelihood(psi, n1, s1), s2, n2, _likelihood(psi, n2, s2))

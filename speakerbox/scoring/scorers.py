@@ -13,6 +13,7 @@ from typing import Protocol
 import numpy as np
 
 from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.memory import keep_freed_memory
 from speakerbox.runtime.threads import for_each_span, spans
 from speakerbox.vectors.groups import groups_by_size
 from speakerbox.vectors.transform import LONGEST, check_scale
@@ -106,8 +107,15 @@ def map_rows(function: Callable[[slice], np.ndarray], out: np.ndarray) -> np.nda
     def fill(part: slice) -> None:
         out[part] = function(part)
 
-    for_each_span(fill, len(out), 1024)
+    keep_freed_memory()
+    for_each_span(fill, len(out), 512)
     return out
+
+
+def room_for(raw: np.ndarray, width: int, overwrite: bool) -> np.ndarray:
+    """A single-precision matrix with a row for each of `raw`. With `overwrite`, that is `raw` itself if it fits."""
+    fits = raw.dtype == np.float32 and raw.shape[1] == width and raw.flags.carray
+    return raw if overwrite and fits else np.empty((len(raw), width), np.float32)
 
 
 def group_means(x: np.ndarray, groups: Groups) -> np.ndarray:

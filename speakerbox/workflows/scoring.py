@@ -112,7 +112,10 @@ def load_plda_scorer(
     transform_mat: str | None = None,
     kaldi_norm: KaldiNorm | None = None,
 ) -> Scorer:
-    """The scores of the model in that file or folder. The last three arguments are for Kaldi's models."""
+    """The scores of the model in that file or folder. It uses up the vectors of `inputs`.
+
+    The last three arguments are for Kaldi's models.
+    """
     from speakerbox.io.models.plda import read_plda
 
     plda, e, t = read_plda(model, mean_vec, transform_mat), inputs.enroll, inputs.test
@@ -140,6 +143,7 @@ def load_plda_scorer(
         kaldi_norm=kaldi_norm or "model",
         cohort=inputs.cohort.data if inputs.cohort else None,
         cohort_top=inputs.cohort_top,
+        overwrite=True,
     )
 
 

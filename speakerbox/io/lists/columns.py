@@ -24,6 +24,7 @@ from speakerbox.io.lists.text import not_a_number
 from speakerbox.io.streams import Name, describe, open_input, plain_file
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
+from speakerbox.runtime.memory import keep_freed_memory
 from speakerbox.runtime.progress import progress
 from speakerbox.runtime.threads import thread_map
 
@@ -143,8 +144,7 @@ class ListReader:
         """
         self.hint = HINT * ("side" in columns)
         start, texts, total = self._part()
-        # Freeing one large buffer makes glibc keep smaller ones, instead of faulting in new pages for each block.
-        np.empty(12 * BLOCK_BYTES, np.uint8)
+        keep_freed_memory()
 
         def work(item: tuple[int, bytes]) -> tuple[int, T]:
             skip = self.layout.skip if item[0] == start == 0 else 0

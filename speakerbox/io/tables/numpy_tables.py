@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from speakerbox.io import atomic
-from speakerbox.io.lists.text import read_rows
+from speakerbox.io.lists.text import open_rows, pick_columns
 from speakerbox.io.scanner import Malformed, Scanner
 from speakerbox.io.specifiers import PICKLE_SUFFIXES, Specifier, pickle_advice
 from speakerbox.io.streams import describe, open_input, open_output, open_seekable
@@ -115,7 +115,12 @@ def _read_ids(name: str, spec: Specifier) -> list[str]:
         return named_arrays.as_ids(_load(name), name)
     if name.endswith(".ids") and not os.path.exists(name):
         raise InputError(f"{spec}: its ids belong in {name}, one a line, or say npy:{spec.name},LIST")
-    rows = [row for _, row in read_rows(name, ["utterance"], more=True)]
+    layout, lines = open_rows(name, ["utterance"], longer=True)
+    text = list(lines)
+    if not (layout.names or layout.separator or layout.quoted or "\ufeff" in (joined := "".join(text))):
+        if (ids := joined.split()) == joined.splitlines():  # just an id on each line, which needs no parsing
+            return ids
+    rows = [row for _, row in pick_columns(layout, iter(text), ["utterance"], more=True)]
     if any(len(row) > 1 for row in rows):  # such as an utt2spk
         atomic.protect(name)
     return [row[0] for row in rows]
