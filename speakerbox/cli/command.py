@@ -12,8 +12,8 @@ from typing import Any
 
 import click
 
-from speakerbox.cli.parameters import LISTS, Input
-from speakerbox.runtime.errors import InputError
+from speakerbox.cli.parameters import LISTS, Input, Output, given_names
+from speakerbox.runtime.errors import InputError, some
 from speakerbox.runtime.jobs import Job
 from speakerbox.runtime.threads import num_threads, set_num_threads
 
@@ -116,7 +116,7 @@ class Command(click.Command):
         return args
 
     def invoke(self, ctx: click.Context) -> Any:
-        from speakerbox.cli.outputs import guarding_files, with_inputs
+        from speakerbox.cli.outputs import guarding_files
         from speakerbox.io.lists.given_columns import naming_columns
 
         configs, threads, quiet, verbose, print_args = map(
@@ -144,9 +144,20 @@ class Command(click.Command):
         except MemoryError as error:
             message = f"out of memory. {error}"
         except InputError as error:
-            message = with_inputs(ctx, str(error))
+            message = _with_inputs(ctx, str(error))
         click.echo(f"{self.name}: error: {message}", err=True)
         ctx.exit(1)
+
+
+def _with_inputs(ctx: click.Context, message: str) -> str:
+    """Add the inputs to a message that names no file. The numerical code knows none."""
+    from speakerbox.io.streams import SPECIFIER, describe
+
+    inputs, outputs = ([name for *_, name in files] for files in (given_names(ctx, Input), given_names(ctx, Output)))
+    parts = (part for name in inputs + outputs for part in SPECIFIER.sub("", name).strip("| ").split(","))
+    if not inputs or any(re.search(rf"(?<![\w.-]){re.escape(describe(part))}(?![\w.-])", message) for part in parts):
+        return message
+    return f"{message} (given {some(list(dict.fromkeys(map(describe, inputs))))})"
 
 
 def _skip_bad_option() -> Flag:

@@ -6,33 +6,17 @@ points into it. Inputs that show only during the work, as in a piped scp, are ca
 
 import glob
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any, TypeVar
 
 import click
 
-from speakerbox.cli import reruns
-from speakerbox.cli.parameters import DataFolder, Input, Output, OutputFolder, OutputTable
+from speakerbox.cli.parameters import DataFolder, Input, Output, OutputFolder, OutputTable, given_names
+from speakerbox.cli.reruns import telling_reruns
 from speakerbox.io import atomic, references
 from speakerbox.io.specifiers import parse_rspecifier, parse_wspecifier
-from speakerbox.io.streams import SPECIFIER, check_writable, describe, is_replaceable
-from speakerbox.runtime.errors import InputError, some
-
-Kind = TypeVar("Kind", Input, Output)
-
-
-def _given(ctx: click.Context, cls: type[Kind]) -> Iterator[tuple[click.Parameter, Kind, str]]:
-    """Each name that was given for a parameter of this type."""
-    for param in ctx.command.params:
-        if isinstance(param.type, cls):
-            value: Any = ctx.params.get(str(param.name))
-            for name in (
-                value.values() if isinstance(value, dict) else value if isinstance(value, tuple | list) else [value]
-            ):
-                if name and isinstance(name, str | os.PathLike):
-                    yield param, param.type, os.fspath(name)
+from speakerbox.io.streams import SPECIFIER, check_writable, is_replaceable
+from speakerbox.runtime.errors import InputError
 
 
 @contextmanager
@@ -41,25 +25,19 @@ def guarding_files(ctx: click.Context, configs: Sequence[str], hold: bool) -> It
 
     With `hold`, even a single output waits for the end of the block.
     """
-    outputs = [(kind, name) for _, kind, name in _given(ctx, Output)]
+    outputs = [(kind, name) for _, kind, name in given_names(ctx, Output)]
     files = [(kind, name, _written(kind, name)) for kind, name in outputs if not isinstance(kind, OutputFolder)]
     paths = [path for *_, written in files for path in written]
     emptied = [file for path in paths if path.startswith("|") for file in references.files_overwritten(path)]
     at_risk = [path for path in paths + emptied if is_replaceable(path) and os.path.exists(path)]
     names = {os.path.basename(form) for path in at_risk for form in (path, os.path.realpath(path))}
     with atomic.sparing_inputs() if outputs else nullcontext():
-        inputs = [*configs, *(path for _, kind, name in _given(ctx, Input) for path in _read(kind, name, names))]
+        inputs = [*configs, *(path for _, kind, name in given_names(ctx, Input) for path in _read(kind, name, names))]
         for path in set(inputs):
             atomic.note_input(path)
         for kind, name, written in files:
             if not set(written).isdisjoint(at_risk):
                 _allow_update(ctx, kind, name, inputs)
-                _refuse_forgotten_output(ctx, kind, name)
-        listed = {kind.content for param, kind, _ in _given(ctx, Input) if param.nargs < 0}
-        alike = [
-            path for kind, _, written in files if kind.content in listed for path in filter(is_replaceable, written)
-        ]
-        ctx.meta["may_be_input"] = any(reruns.may_be_input(path, str(ctx.command.name), inputs) for path in alike)
         targets = [os.path.realpath(path) for path in paths if is_replaceable(path)]
         for path in paths:
             check_writable(path)
@@ -67,10 +45,9 @@ def guarding_files(ctx: click.Context, configs: Sequence[str], hold: bool) -> It
                 raise InputError(f"cannot write {path}: it is named as two outputs")
         for path in filter(is_replaceable, emptied):
             atomic.check_replaceable(path)
-        with atomic.together() if hold or len(files) > 1 else nullcontext():
+        replaced = [(kind, path) for kind, _, written in files for path in filter(is_replaceable, written)]
+        with telling_reruns(ctx, replaced, inputs), atomic.together() if hold or len(files) > 1 else nullcontext():
             yield
-        for path in alike:
-            reruns.mark(path, str(ctx.command.name))
 
 
 def _read(kind: Input, name: str, wanted: set[str]) -> Iterator[str]:
@@ -120,30 +97,3 @@ def _allow_update(ctx: click.Context, kind: Output, name: str, inputs: list[str]
 def _same(first: str | None, second: str | None) -> bool:
     found = first and atomic.identity("/dev/stdin" if first == "-" else first)
     return bool(found and second and found == atomic.identity(second))
-
-
-def _refuse_forgotten_output(ctx: click.Context, kind: Output, name: str) -> None:
-    """After a list of inputs, the last would be taken for the output. An HDF5 file's kind gives that away."""
-    for param, listed, _ in _given(ctx, Input):
-        if param.nargs < 0 and listed.content != kind.content and os.path.isfile(name):
-            from speakerbox.io import hdf5
-
-            if hdf5.kind_of(name) == listed.content:
-                raise InputError(
-                    f"cannot write {name}: it is a {listed.content} file like the inputs; name the output last"
-                )
-            return
-
-
-def output_may_be_input() -> bool:
-    """Whether the output after a list of like inputs is there already, and no earlier run is known to have left it."""
-    return bool(click.get_current_context().meta["may_be_input"])
-
-
-def with_inputs(ctx: click.Context, message: str) -> str:
-    """Add the inputs to a message that names no file. The numerical code knows none."""
-    inputs, outputs = ([name for *_, name in files] for files in (_given(ctx, Input), _given(ctx, Output)))
-    parts = (part for name in inputs + outputs for part in SPECIFIER.sub("", name).strip("| ").split(","))
-    if not inputs or any(re.search(rf"(?<![\w.-]){re.escape(describe(part))}(?![\w.-])", message) for part in parts):
-        return message
-    return f"{message} (given {some(list(dict.fromkeys(map(describe, inputs))))})"

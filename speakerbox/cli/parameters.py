@@ -13,7 +13,10 @@ The content is a plain word. For one of our HDF5 files it is the file's kind in 
 a whole new version of one input may take that input's place: name the input's parameter as `rewrites`.
 """
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
@@ -82,3 +85,18 @@ class OutputFolder(click.Path, Output):
     def __init__(self, content: str) -> None:
         click.Path.__init__(self, file_okay=False, path_type=Path)
         Output.__init__(self, content)
+
+
+Kind = TypeVar("Kind", Input, Output)
+
+
+def given_names(ctx: click.Context, cls: type[Kind]) -> Iterator[tuple[click.Parameter, Kind, str]]:
+    """Each name that was given for a parameter of this type."""
+    for param in ctx.command.params:
+        if isinstance(param.type, cls):
+            value: Any = ctx.params.get(str(param.name))
+            for name in (
+                value.values() if isinstance(value, dict) else value if isinstance(value, tuple | list) else [value]
+            ):
+                if name and isinstance(name, str | os.PathLike):
+                    yield param, param.type, os.fspath(name)

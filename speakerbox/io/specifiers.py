@@ -3,13 +3,13 @@
 import os
 from dataclasses import dataclass
 
+from speakerbox.io.pickles import PICKLE_SUFFIXES, pickle_advice
 from speakerbox.io.streams import SPECIFIER, Name, describe, is_replaceable
 from speakerbox.runtime.errors import InputError
 
 _KINDS = ("ark", "scp", "h5", "npy", "npz", "csv")
 _SUFFIXES = {f".{kind}": kind for kind in _KINDS} | {".hdf5": "h5", ".ark.gz": "ark", ".scp.gz": "scp"}
 _SUFFIXES |= {".hdf": "h5", ".tsv": "csv", ".csv.gz": "csv", ".tsv.gz": "csv"}
-PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle")
 _READ_OPTIONS = ("s", "ns", "cs", "ncs", "o", "no", "p", "np", "bg", "t", "b")
 _WRITE_OPTIONS = ("t", "b", "f", "nf", "p")
 
@@ -80,25 +80,6 @@ def _split(spec: str, allowed: tuple[str, ...]) -> tuple[list[str], str]:
     raise InputError(
         f"'{spec}' does not name a table: expected ark:FILE, scp:FILE, h5:FILE, "
         "a path ending in .ark, .scp, .h5, .npy, .npz or .csv, or a folder of .npy files"
-    )
-
-
-def pickle_advice(name: str, library: str = "") -> str:
-    """Why a file of pickled objects is refused, and the Python that converts it, for its owner to run."""
-    library = library or {".pt": "torch", ".pth": "torch", ".npy": "numpy", ".npz": "npz"}.get(
-        os.path.splitext(name)[1], "pickle"
-    )
-    load = {
-        "torch": f"import numpy, torch; d = torch.load({name!r}, 'cpu', weights_only=True)",
-        "pickle": f"import numpy, pickle; d = pickle.load(open({name!r}, 'rb'))",
-        "numpy": f"import numpy; d = numpy.load({name!r}, allow_pickle=True).tolist()",
-        "npz": f"import numpy; d = numpy.load({name!r}, allow_pickle=True)",
-    }[library]
-    return (
-        "pickled objects are never loaded, as they could run code. If you trust the file, convert it in Python:\n"
-        f"  {load}\n"
-        "  if hasattr(d, 'items'): numpy.savez('converted.npz', **{str(k): v.tolist() for k, v in d.items()})\n"
-        "  else: numpy.save('converted.npy', [x.tolist() if hasattr(x, 'tolist') else x for x in d])"
     )
 
 

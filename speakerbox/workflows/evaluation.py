@@ -146,12 +146,12 @@ def _speakers(key: Key, owners: Mapping[str, str], utt2spk: Name | None) -> tupl
     """Number the speakers on the two sides of each trial. Without `utt2spk`, the target trials tell who is who."""
     from speakerbox.evaluation.bootstrap import linked_speakers
 
-    codes = np.union1d(*(np.flatnonzero(np.bincount(side)) for side in (key.enroll, key.test)))
-    names = [key.vocabulary.ids[code] for code in codes.tolist()]
+    used = key.names(key.enroll) | key.names(key.test)
+    codes, names = list(used), list(used.values())
     if utt2spk is not None:
         _refuse_unknown(names, owners, f"{describe(utt2spk)}: no speaker", key)
         names = [owners[name] for name in names]
-    numbers = np.zeros(codes[-1] + 1, np.int32)
+    numbers = np.zeros(max(codes) + 1, np.int32)
     numbers[codes] = np.unique(names, return_inverse=True)[1]  # by name, as the codes depend on the threads' timing
     enroll, test = numbers[key.enroll], numbers[key.test]
     if utt2spk is not None:
@@ -176,7 +176,7 @@ def _refuse_unknown(names: Iterable[str], table: Mapping[str, object], complaint
 def look_up_sides(trials: Trials, table: Mapping[str, float], complaint: str) -> list[np.ndarray]:
     """The values of each trial's enrolment and test, less a side of which `table` has no id at all."""
     ids, sides = trials.vocabulary.ids, (trials.enroll, trials.test)
-    names = [[ids[code] for code in np.flatnonzero(np.bincount(side)).tolist()] for side in sides]
+    names = [trials.names(side).values() for side in sides]
     covered = [i for i in (0, 1) if any(name in table for name in names[i])] or [1]
     _refuse_unknown({name for i in covered for name in names[i]}, table, complaint, trials)
     values = np.array([table.get(name, 0) for name in ids])
@@ -186,8 +186,7 @@ def look_up_sides(trials: Trials, table: Mapping[str, float], complaint: str) ->
 def read_trial_durations(trials: Trials, utt2dur: Name) -> list[np.ndarray]:
     """The seconds of both sides of each trial, or of its test if the enrolments are not listed."""
     durations, complaint = read_durations(utt2dur), f"{describe(utt2dur)}: no duration"
-    tests = (trials.vocabulary.ids[code] for code in np.flatnonzero(np.bincount(trials.test)).tolist())
-    _refuse_unknown(tests, durations, complaint, trials)
+    _refuse_unknown(trials.names(trials.test).values(), durations, complaint, trials)
     return look_up_sides(trials, durations, complaint)
 
 
@@ -200,8 +199,8 @@ def _breakdowns(
         return not is_number(name), float(name) if is_number(name) and name[-1].isdigit() else 0, name
 
     for column, codes in key.conditions.items():
-        names = {code: key.vocabulary.ids[code] for code in np.flatnonzero(np.bincount(codes)).tolist()}
-        yield "column " * column.isdecimal() + column, dict(sorted(names.items(), key=lambda i: natural(i[1]))), codes
+        names = dict(sorted(key.names(codes).items(), key=lambda item: natural(item[1])))
+        yield "column " * column.isdecimal() + column, names, codes
     titles = [*by.columns, *map(os.path.basename, by.maps)]
     for file in by.maps:
         table = read_map(file, ("id", ANY))

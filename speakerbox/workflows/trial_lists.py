@@ -8,7 +8,7 @@ import numpy as np
 
 from speakerbox.io.lists.columns import Block, Vocabulary, open_list
 from speakerbox.io.lists.scores import line_formatter
-from speakerbox.io.lists.trials import trial_columns
+from speakerbox.io.lists.trial_layouts import find_columns
 from speakerbox.io.streams import Name, open_output
 from speakerbox.runtime.errors import InputError, some
 from speakerbox.runtime.jobs import Job
@@ -63,7 +63,7 @@ def score_trials(
         format_lines = line_formatter(vocabulary.ids, reader.long)
         if not any(reader.first_rows()):
             raise InputError(f"{reader.source}: no trials")
-        for read, scored, missing, text in reader.map(trial_columns(reader), vocabulary, work):
+        for read, scored, missing, text in reader.map(find_columns(reader, ("enroll", "test")), vocabulary, work):
             stream.write(text)
             total, written, lost = total + read, written + scored, lost + missing
         hopeless = not written and (job is None or job.count == 1)

@@ -181,3 +181,14 @@ def test_the_last_of_several_inputs_is_not_taken_for_a_forgotten_output(run, tab
     assert "name the output last" in run("ubm-update", "0.h5", "acc.1.h5", "acc.2.h5", ok=False).stderr
     assert contents() == before
     run("ubm-update", "0.h5", "acc.1.h5", "0.h5")
+
+
+def test_paste_feats_keeps_a_last_input_but_replaces_its_own_output(run, tables):
+    for name in ("n.ark", "third.ark"):
+        run("copy-feats", "m.ark", name)
+    before = contents()
+    assert "name the output last" in run("paste-feats", "m.ark", "n.ark", "third.ark", ok=False).stderr
+    assert contents() == before
+    run("paste-feats", "m.ark", "n.ark", "out.ark")
+    run("paste-feats", "m.ark", "n.ark", "third.ark", "out.ark")
+    run("paste-feats", "n.ark", "third.ark", "n.ark")

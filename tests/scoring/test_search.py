@@ -72,3 +72,19 @@ def test_plda_search_gives_the_best_lines_of_plda_score(run, in_tmp, options):
     for top in (4, 100):
         found = run("plda-search", f"--top={top}", *options, "plda.h5", "g.ark", "q.ark", "-").stdout
         assert found.splitlines() == [f"{q} {g} {s}" for i, (g, q, s) in enumerate(ranked) if i % 40 < top]
+
+
+@pytest.mark.parametrize("groups", [None, [[0, 1], [2], [3, 4, 5]]])
+@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.parametrize("cohort", [True, False])
+def test_using_up_the_vectors_changes_no_score(groups, shared, cohort):
+    model = Plda(MODEL.transform, MODEL.mean, MODEL.projection, MODEL.psi + 1)
+
+    def scores(overwrite):
+        x, y = np.random.default_rng(0).normal(size=(2, 30, 5)).astype(np.float32)
+        before = x.copy()
+        scorer = plda_scorer(model, x, x if shared else y, groups, cohort=y if cohort else None, overwrite=overwrite)
+        assert overwrite or np.array_equal(x, before)
+        return scorer.matrix()
+
+    np.testing.assert_array_equal(scores(True), scores(False))

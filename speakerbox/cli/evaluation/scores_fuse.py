@@ -5,8 +5,8 @@ import click
 from speakerbox.cli.command import command
 from speakerbox.cli.evaluation._evaluation import parse_numbers
 from speakerbox.cli.evaluation._fusion import fuse, training_options
-from speakerbox.cli.outputs import output_may_be_input
 from speakerbox.cli.parameters import InputFile, OutputFile
+from speakerbox.cli.reruns import output_may_be_input
 
 
 @command(

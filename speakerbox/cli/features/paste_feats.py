@@ -1,4 +1,4 @@
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import click
@@ -6,6 +6,7 @@ import click
 from speakerbox.cli.command import command, job_option
 from speakerbox.cli.features._features import skip_options, skipping
 from speakerbox.cli.parameters import InputTable, OutputTable
+from speakerbox.cli.reruns import output_may_be_input
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
 
@@ -31,8 +32,25 @@ def main(
         lengths = [len(part) for part in parts]
         if max(lengths) - min(lengths) > length_tolerance:
             raise InputError(f"its tables hold {lengths} frames, further apart than --length-tolerance")
-        return np.hstack([part[: min(lengths)] for part in parts])
+        pasted = np.hstack([part[: min(lengths)] for part in parts])
+        if old and old[0] == key and old[1] != pasted.shape[1]:
+            raise click.UsageError(f"{feats_out} holds other features; name the output last, or remove the file")
+        return pasted
 
+    old = _first_entry(feats_out) if output_may_be_input() else None
     with ExitStack() as stack:
         tables = [stack.enter_context(TableReader(spec, ndim=2)) for spec in more_feats]
         map_matrices(paste, feats, feats_out, job, skipping(settings))
+
+
+def _first_entry(wspecifier: str) -> tuple[str, int] | None:
+    """The first id that an output holds already, and its width."""
+    from speakerbox.io.atomic import sparing_inputs
+    from speakerbox.io.specifiers import parse_wspecifier
+    from speakerbox.io.tables.access import read_matrices
+
+    spec = parse_wspecifier(wspecifier)
+    with suppress(InputError), sparing_inputs():  # a record of its own, so that this look does not make it an input
+        for key, matrix in read_matrices(f"{spec.kind}:{spec.name}"):
+            return key, matrix.shape[1]
+    return None

@@ -11,6 +11,7 @@ from speakerbox.io.lists.column_names import BONA_FIDE, SPOOF, TARGET, plain
 from speakerbox.io.lists.columns import IGNORED, ListReader, Vocabulary, open_list
 from speakerbox.io.lists.trial_layouts import find_columns
 from speakerbox.io.streams import Name, open_output
+from speakerbox.io.tables.table import check_ids
 from speakerbox.runtime.errors import InputError, some
 from speakerbox.runtime.progress import progress
 
@@ -35,6 +36,10 @@ class Trials:
         ids = self.vocabulary.ids
         return some([f"'{ids[self.enroll[i]]} {ids[self.test[i]]}'" for i in rows[:4]], 3)
 
+    def names(self, codes: np.ndarray) -> dict[int, str]:
+        """The distinct codes of a column, each with its text."""
+        return {code: self.vocabulary.ids[code] for code in np.flatnonzero(np.bincount(codes)).tolist()}
+
     def take(self, rows: np.ndarray | slice) -> "Trials":
         return Trials(self.source, self.vocabulary, self.enroll[rows], self.test[rows], hint=self.hint)
 
@@ -52,11 +57,6 @@ class Key(Trials):
     is_target: np.ndarray
     conditions: dict[str, np.ndarray]  # the codes of the further columns that were asked for
     spoofs: Trials  # left out of the rest
-
-
-def trial_columns(reader: ListReader) -> list[str]:
-    """Which column of a trial list is which."""
-    return find_columns(reader, ("enroll", "test"))
 
 
 def read_key(name: Name, vocabulary: Vocabulary | None = None, conditions: Sequence[str] = ()) -> Key:
@@ -138,6 +138,7 @@ def write_all_pairs(
 
     Pairs from one recording of `utt2reco` are left out.
     """
+    check_ids(list(utt2spk), f"cannot write {name}")
     ids = [utterance.encode() for utterance in utt2spk]
     nontargets = [utterance + b" nontarget\n" for utterance in ids]
     recordings = [(utt2reco or {}).get(utterance, j) for j, utterance in enumerate(utt2spk)]

@@ -11,8 +11,9 @@ from typing import BinaryIO
 import numpy as np
 
 from speakerbox.io import atomic
+from speakerbox.io.pickles import pickle_advice
 from speakerbox.io.scanner import Malformed, Scanner
-from speakerbox.io.specifiers import Specifier, pickle_advice
+from speakerbox.io.specifiers import Specifier
 from speakerbox.io.streams import is_replaceable, open_input, open_output, open_seekable
 from speakerbox.io.tables import records
 from speakerbox.io.tables.table import LIKE_A_VALUE, Put, Run, Table

@@ -17,8 +17,9 @@ from numpy.lib import format as npy
 
 from speakerbox.io import atomic
 from speakerbox.io.lists.text import open_rows, pick_columns
+from speakerbox.io.pickles import PICKLE_SUFFIXES, pickle_advice
 from speakerbox.io.scanner import Malformed, Scanner
-from speakerbox.io.specifiers import PICKLE_SUFFIXES, Specifier, pickle_advice
+from speakerbox.io.specifiers import Specifier
 from speakerbox.io.streams import describe, open_input, open_output, open_seekable
 from speakerbox.io.tables import named_arrays
 from speakerbox.io.tables.archives import output_pair
@@ -117,9 +118,10 @@ def _read_ids(name: str, spec: Specifier) -> list[str]:
         raise InputError(f"{spec}: its ids belong in {name}, one a line, or say npy:{spec.name},LIST")
     layout, lines = open_rows(name, ["utterance"], longer=True)
     text = list(lines)
-    if not (layout.names or layout.separator or layout.quoted or "\ufeff" in (joined := "".join(text))):
-        if (ids := joined.split()) == joined.splitlines():  # just an id on each line, which needs no parsing
-            return ids
+    joined = "".join(text)
+    plain = not (layout.names or layout.separator or layout.quoted or "\ufeff" in joined)
+    if plain and (ids := joined.split()) == joined.splitlines():  # just an id on each line, which needs no parsing
+        return ids
     rows = [row for _, row in pick_columns(layout, iter(text), ["utterance"], more=True)]
     if any(len(row) > 1 for row in rows):  # such as an utt2spk
         atomic.protect(name)

@@ -10,8 +10,9 @@ import numpy as np
 
 from speakerbox.io.atomic import protect
 from speakerbox.io.lists.text import read_map
+from speakerbox.io.pickles import PICKLE_SUFFIXES, pickle_advice
 from speakerbox.io.scanner import Malformed, Scanner
-from speakerbox.io.specifiers import PICKLE_SUFFIXES, Specifier, pickle_advice
+from speakerbox.io.specifiers import Specifier
 from speakerbox.io.streams import is_command, open_input, open_output, plain_file, split_offset
 from speakerbox.io.tables import records
 from speakerbox.io.tables.archives import encode
