@@ -207,9 +207,8 @@ def _breakdowns(
         table = {name: table[owner] for name, owner in owners.items() if owner in table} | table
         values = sorted(set(table.values()), key=natural)
         number = {value: i for i, value in enumerate(values)}
-        sides = look_up_sides(
-            key, {name: number[value] for name, value in table.items()}, f"{describe(file)}: no value"
-        )
+        complaint = f"{describe(file)}{' (which may name speakers only with --utt2spk)' * (not owners)}: no value"
+        sides = look_up_sides(key, {name: number[value] for name, value in table.items()}, complaint)
         codes = np.min(sides, axis=0) * len(values) + np.max(sides, axis=0)
         pairs = {code: dict.fromkeys(divmod(code, len(values))) for code in np.unique(codes).tolist()}
         title = file if titles.count(os.path.basename(file)) > 1 else os.path.basename(file)
