@@ -101,6 +101,40 @@ def test_an_estimate_may_be_far_out_only_for_variable_rate_input(caplog):
         read_audio("cat a.wav |")
 
 
+def test_a_folder_named_mp3_excuses_no_truncation():
+    with_claim(5 * len(STEREO))
+    Path("mp3").mkdir()
+    shutil.copy("a.wav", "mp3/a.mp3.wav")
+    with pytest.raises(InputError, match="truncated"):
+        read_audio("cat mp3/a.mp3.wav |")
+
+
+def test_an_unknown_length_stays_unknown_when_sox_has_converted_it():
+    soundfile.write("a.wav", STEREO, 16000)
+    data = Path("a.wav").read_bytes()
+    Path("a.wav").write_bytes(data[:40] + (2**32 // 12 * 4).to_bytes(4, "little") + data[44:])  # from 48 kHz
+    np.testing.assert_array_equal(read_audio("cat a.wav |").samples, STEREO)
+    with pytest.raises(InputError, match="truncated"):
+        read_audio("a.wav")
+
+
+def test_streamed_rf64_is_read_to_its_end():
+    soundfile.write("a.wav", STEREO, 16000, format="RF64")
+    data = Path("a.wav").read_bytes()
+    Path("a.wav").write_bytes(data[:20] + bytes(24) + data[44:])
+    np.testing.assert_array_equal(read_audio("cat a.wav |").samples, STEREO)
+
+
+@pytest.mark.parametrize("between", [b"", b"TAG".ljust(128)])
+def test_joined_files_are_not_cut_to_the_first(between):
+    for name in ("a.mp3", "a.ogg"):
+        soundfile.write(name, voice(), 16000)
+        Path(name).write_bytes(between.join([Path(name).read_bytes()] * 2))
+    assert len(read_audio("a.mp3").samples) >= 2 * len(voice())
+    with pytest.raises(InputError, match="several Ogg streams"):
+        read_audio("a.ogg")
+
+
 @pytest.mark.parametrize("counted", [False, True])
 def test_tags_after_a_piped_wav_are_not_samples(counted):
     soundfile.write("a.wav", STEREO, 16000)
@@ -141,6 +175,25 @@ def test_sox_converts_mp3_in_a_pipe(run):
     assert 198 <= len(table("out.ark")["a"]) < 208
 
 
+@pytest.mark.parametrize(
+    ("subtype", "fields"),
+    [
+        ("PCM_16", "note -s20 xxxxxxxxxxxxxxxxxxxx\n" * 50 + "sample_byte_format -s2 01"),
+        ("PCM_16", "original_sample_rate -i 20000\noriginal_sample_count -i 60000\ndatabase_id -s9 shortened"),
+        ("ULAW", "sample_n_bytes -s1 1\nsample_byte_format -s6 mu-law"),
+        ("ULAW", "sample_n_bytes -i 1\nsample_byte_format -s2 01\nsample_coding -s4 ULAW"),
+    ],
+    ids=["long", "similar names", "coding as byte format", "needless byte format"],
+)
+def test_odd_sphere_headers(subtype, fields):
+    soundfile.write("plain.sph", STEREO, 8000, subtype, "LITTLE", "NIST")
+    header = f"NIST_1A\n   2048\n{fields}\nchannel_count -i 2\nsample_rate -r 8000.0\nsample_count -i 24000\nend_head\n"
+    Path("a.sph").write_bytes(header.encode().ljust(2048) + Path("plain.sph").read_bytes()[1024:])
+    audio = read_audio("a.sph")
+    assert audio.rate == 8000
+    np.testing.assert_array_equal(audio.samples, soundfile.read("plain.sph", dtype="int16")[0])
+
+
 def test_a_sphere_count_may_cover_both_channels():
     soundfile.write("a.sph", STEREO, 8000, format="NIST")
     data = Path("a.sph").read_bytes().replace(b"sample_count -i 24000", b"sample_count -i 48000")
@@ -164,6 +217,7 @@ def test_floats_that_hold_16_bit_values_are_not_scaled_again(subtype, stored, sc
     ("stored", "subtype", "message"),
     [
         (STEREO / 300, "FLOAT", "too loud for a full scale of 1"),
+        (np.r_[voice() / 32768, 500], "FLOAT", "a few reach 500"),
         (STEREO * 65536.0, "FLOAT", "far beyond the range of 16 bits"),
         (STEREO.astype(np.int32), "PCM_32", "saved as 32-bit"),
     ],

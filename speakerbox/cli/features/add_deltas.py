@@ -5,6 +5,7 @@ import click
 from speakerbox.cli.command import command, job_option
 from speakerbox.cli.features._features import delta_options, pick
 from speakerbox.cli.parameters import InputTable, OutputTable
+from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
 
 
@@ -16,8 +17,16 @@ from speakerbox.runtime.jobs import Job
 @click.argument("feats_out", type=OutputTable("features", rewrites="feats"))
 def main(feats: str, feats_out: str, truncate: int, job: Job, **settings: Any) -> None:
     """Append time derivatives to features."""
+    import numpy as np
+
     from speakerbox.features.normalise import DeltaOptions, add_deltas
     from speakerbox.workflows.utterances import map_matrices
 
     options = pick(DeltaOptions, settings)
-    map_matrices(lambda _, x: add_deltas(x[:, : truncate or None], options), feats, feats_out, job)
+
+    def extend(key: str, x: np.ndarray) -> np.ndarray:
+        if len(x) and truncate > x.shape[1]:
+            raise InputError(f"has {x.shape[1]} columns, fewer than --truncate={truncate}")
+        return add_deltas(x[:, : truncate or None], options)
+
+    map_matrices(extend, feats, feats_out, job)

@@ -21,7 +21,8 @@ MAX_VALUES = 1 << 31  # 37 hours of one channel at 16 kHz
 HEADROOM = 8  # mixing and lossy coding take floats past full scale, but not so many times
 LEAST_UNSCALED_PEAK = 128  # floats that reach this hold 16-bit values
 ESTIMATE_SECONDS = 0.15  # how far any pipe may fall short of its header: two MP3 frames at 8 kHz
-_VARIABLE_RATE = re.compile(r"\b(mp[234]|m4a|aac|amr|wma)\b", re.IGNORECASE)  # guesses at these can be far out
+PLACEHOLDER_SECONDS = 3 * 3600  # 2 GiB of 48 kHz stereo: sox takes "unknown" for a length, and converts it too
+_VARIABLE_RATE = re.compile(r"[. ](mp[234]|m4a|aac|amr|wma)(?![\w./-])", re.IGNORECASE)  # guesses can be far out
 _SIXTEEN_BITS = {"PCM_16", "PCM_S8", "PCM_U8", "ULAW", "ALAW"}
 _HEAD_BYTES = 1 << 16  # recorders put kilobytes of notes and padding before a WAV's samples
 _BLOCK_FRAMES = 1 << 18
@@ -52,7 +53,7 @@ def read_audio(source: str) -> Audio:
         try:
             return _read(source, stream)
         except soundfile.LibsndfileError as error:
-            raise InputError(f"{source}: cannot decode it as audio: {error.error_string}") from None
+            raise InputError(f"{source}: cannot decode it as audio ({error.error_string}); {lengths.CONVERT}") from None
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
 
@@ -71,11 +72,9 @@ def _read(source: str, stream: BinaryIO) -> Audio:
     data, piped = stream.read(_HEAD_BYTES), not stream.seekable()
     if not data:
         raise InputError("empty")
-    if data.startswith(b"NIST_1A") and b"shorten" in data.partition(b"end_head")[0]:
-        raise InputError("shorten-compressed SPHERE; in wav.scp, write it as 'sph2pipe -f wav -p -c 1 FILE |'")
     # libsndfile reads by name without holding the GIL.
     by_name = file_size(stream) is not None and stream.tell() == len(data) and source != "-"
-    if not by_name or lengths.is_mp3(data):
+    if not by_name or lengths.is_mp3(data) or data.startswith(b"OggS"):
         data += stream.read()
     header = lengths.examine(data, piped)
     encoded = source if by_name and not header.mended else io.BytesIO((header.mended or data) + stream.read())
@@ -84,6 +83,8 @@ def _read(source: str, stream: BinaryIO) -> Audio:
             raise InputError("truncated: the Ogg stream has no end")
         samples, rate = _samples(file)[header.lead_in :], file.samplerate
         promised = header.frames if header.frames is not None else lengths.stated_frames(file)
+    if not len(samples) and len(data) >= _HEAD_BYTES:
+        raise InputError(f"its header says that it is empty, and it is not; {lengths.CONVERT}")
     # Some SPHERE writers count the samples of all channels.
     if len(samples) < promised and not (data.startswith(b"NIST_1A") and samples.size == promised):
         shortfall = f"{len(samples)} samples of the {promised} in its header"
@@ -92,7 +93,7 @@ def _read(source: str, stream: BinaryIO) -> Audio:
                 raise InputError(f"truncated: {shortfall}; if it is a pipe's saved output, read it as 'cat FILE |'")
         elif piped and _VARIABLE_RATE.search(source):
             log.warning("%s: %s, which is taken for an estimate", source, shortfall)
-        else:
+        elif not piped or promised < PLACEHOLDER_SECONDS * rate:
             raise InputError(f"truncated: {shortfall}")
     return Audio(samples, rate)
 
@@ -118,6 +119,8 @@ def _scale(samples: np.ndarray) -> int:
         raise InputError("the samples include NaN, infinity or values far beyond the range of 16 bits")
     if 0 < peak * FULL_SCALE < 1:
         raise InputError("silent: no sample reaches one step of 16 bits; were 16-bit values saved as 32-bit ones?")
+    if peak >= LEAST_UNSCALED_PEAK and np.count_nonzero(abs(samples) > 1) < np.count_nonzero(samples) / 100:
+        raise InputError(f"its samples have a full scale of 1, but a few reach {peak:.3g}; mend or clip those")
     if peak >= LEAST_UNSCALED_PEAK or (peak > 1 and not (samples % 1).any()):
         return 1
     if peak > HEADROOM:
