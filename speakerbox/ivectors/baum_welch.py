@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from speakerbox.ivectors import gmm
 from speakerbox.ivectors.batching import grouped
 from speakerbox.ivectors.gmm import Alignment, Frames, Gmm, join_frames
+from speakerbox.ivectors.sparse_sums import add_sums
 from speakerbox.runtime.threads import num_threads, spans, thread_map
 
 BATCH_UTTERANCES = 256  # enough for products with the extractor's large matrices to run at full speed
@@ -54,30 +56,23 @@ def batched(utterances: Iterable[Utterance], size: int) -> Iterator[list[Utteran
 
 def raw_sums(ubm: Gmm, utterances: Sequence[Utterance]) -> np.ndarray:
     """(U, C, sums_width): posterior-weighted sums of 1 and of x, measured from the UBM's centre, and then padding."""
-    sums = np.empty((len(utterances), ubm.size, sums_width(ubm)), np.float32)
-    previous = -1
-    for u, alignment in _alignments(ubm, utterances):
-        if u == previous:
-            sums[u] += alignment.sums(np.empty_like(sums[u]))
-        else:
-            alignment.sums(sums[u])
-        previous = u
-    return sums
-
-
-def _alignments(ubm: Gmm, utterances: Sequence[Utterance]) -> Iterator[tuple[int, Alignment]]:
-    """Each utterance's index with its alignment, a block of frames at a time."""
+    sums = np.zeros((len(utterances), ubm.size, sums_width(ubm)), np.float32)
     blocks = (
         (u, frames.cut(rows))
         for u, (_, frames) in enumerate(utterances)
         for rows in spans(len(frames.features), ubm.block_size)
     )
     # Short utterances are aligned together, so that the threads seldom wait for Python's lock.
-    for group in grouped(blocks, lambda block: len(block[1].features), ubm.block_size * 3 // 4):
-        joined, start = ubm.align(join_frames([frames for _, frames in group])), 0
-        for u, frames in group:
-            yield u, Alignment(*(array[start : start + len(frames.features)] for array in joined))
-            start += len(frames.features)
+    for group in grouped(blocks, lambda block: len(block[1].features), ubm.block_size):
+        owners, parts = zip(*group, strict=True)
+        frames, lengths = join_frames(parts), [len(part.features) for part in parts]
+        if not ubm.full and frames.posteriors is None:
+            add_sums(ubm.expand(frames.features), ubm.coefficients[1], np.repeat(owners, lengths), sums)
+            continue
+        joined = ubm.align(frames)
+        for u, (start, stop) in zip(owners, pairwise(accumulate(lengths, initial=0)), strict=True):
+            sums[u] += Alignment(*(array[start:stop] for array in joined)).sums(sums.shape[2])
+    return sums
 
 
 def sums_width(ubm: Gmm) -> int:

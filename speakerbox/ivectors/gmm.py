@@ -6,7 +6,7 @@ blocks of frames are float64. Logarithms of densities are to base 2, because exp
 
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -39,7 +39,7 @@ class Frames(NamedTuple):
         return Frames(self.features[rows], None if self.posteriors is None else self.posteriors[rows])
 
 
-def join_frames(parts: list[Frames]) -> Frames:
+def join_frames(parts: Sequence[Frames]) -> Frames:
     posteriors = [part.posteriors for part in parts if part.posteriors is not None]
     return Frames(np.concatenate([part.features for part in parts]), np.concatenate(posteriors) if posteriors else None)
 
@@ -120,7 +120,7 @@ class Gmm:
         return np.log(self.weights) - 0.5 * (log_det + self.dim * np.log(2 * np.pi))
 
     @cached_property
-    def _coefficients(self) -> tuple[np.ndarray, np.ndarray]:
+    def coefficients(self) -> tuple[np.ndarray, np.ndarray]:
         """A diagonal Gaussian's log density is linear in (1, x, x^2).
 
         Returns the (1 + 2D) coefficients of the one Gaussian that fits the whole mixture, and the (1 + 2D, C) of each
@@ -150,7 +150,7 @@ class Gmm:
             return Alignment(frames.posteriors, frames.posteriors.sum(axis=1), powers, np.zeros(len(powers)))
         if self.selector is not None:
             return self._align_full(frames.features, powers, self.selector)
-        relative = self._coefficients[1]
+        relative = self.coefficients[1]
         gamma, offsets = powers @ relative, np.zeros(len(powers), np.float32)
         total = _exponentiate(gamma)
         if (odd := total.clip(*SAFE_TOTALS) != total).any():
@@ -165,11 +165,11 @@ class Gmm:
     def log_likelihood(self, alignment: "Alignment") -> float:
         logs = alignment.offsets + np.log2(alignment.total)
         if not self.full:
-            logs += alignment.powers @ self._coefficients[0]
+            logs += alignment.powers @ self.coefficients[0]
         return LOG_2 * float(logs.sum(dtype=np.float64))
 
     def _align_full(self, features: np.ndarray, powers: np.ndarray, selector: "Gmm") -> "Alignment":
-        rough = selector.expand(features) @ selector._coefficients[1]
+        rough = selector.expand(features) @ selector.coefficients[1]
         k = max(self.size - NUM_SELECTED, 0)
         selected = np.flatnonzero(rough >= np.partition(rough, k, axis=1)[:, k, None])
         rows, gaussians = _row_and_column(selected, self.size)
@@ -211,9 +211,9 @@ class Alignment(NamedTuple):
     powers: np.ndarray  # (n, 1 + 2D), from Gmm.expand
     offsets: np.ndarray  # (n,): log2 of the factor by which a frame's row was scaled down
 
-    def sums(self, out: np.ndarray) -> np.ndarray:
-        """Fill `out`, (C, K), with the posterior-weighted sums of the first K powers."""
-        return np.matmul(self.gamma.T, self.powers[:, : out.shape[1]] * (1 / self.total)[:, None], out=out)
+    def sums(self, width: int) -> np.ndarray:
+        """(C, width): the posterior-weighted sums of the first powers."""
+        return self.gamma.T @ (self.powers[:, :width] * (1 / self.total)[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -260,7 +260,7 @@ def accumulate(gmm: Gmm, chunks: Iterable[Frames], full: bool = False) -> GmmAcc
         step = CHUNK_FRAMES if full else gmm.block_size
         for start in range(0, len(chunk.features), step):
             alignment = gmm.align(chunk.cut(slice(start, start + step)))
-            sums += alignment.sums(np.empty(sums.shape, np.float32))
+            sums += alignment.sums(sums.shape[1])
             if not gmm.given_posteriors:
                 log_likelihood += gmm.log_likelihood(alignment)
             if full:
