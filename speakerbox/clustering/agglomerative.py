@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from speakerbox.clustering.graph import NeighbourGraph, describe_clusters, distinct_points
+from speakerbox.clustering.linkage import root
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jit import kernel
 from speakerbox.vectors.neighbours import find_neighbours
@@ -109,14 +110,6 @@ def join_pairs(pairs: np.ndarray, size: int) -> np.ndarray:
     return connected_components(coo_array((np.ones(len(pairs)), pairs.T), (size, size)), directed=False)[1].astype(int)
 
 
-@kernel
-def _root(parent: np.ndarray, i: int) -> int:
-    while parent[i] != i:
-        parent[i] = parent[parent[i]]
-        i = parent[i]
-    return i
-
-
 @kernel(fastmath={"reassoc", "contract"})
 def _similarity(u: np.ndarray, q: np.ndarray, a: int, b: int) -> float:
     product = np.float32(0)
@@ -143,7 +136,7 @@ def _rank(
     best = candidates[a]
     best[:], values[:] = -1, -np.inf
     for member in among:
-        b = _root(parent, member) if member >= 0 else a
+        b = root(parent, member) if member >= 0 else a
         known = b == a
         for c in best:
             known |= b == c
@@ -179,9 +172,9 @@ def _merge(
     scanned = 0
     for start in range(size):
         length = 0
-        while length or not blocked[_root(parent, start)]:
+        while length or not blocked[root(parent, start)]:
             if not length:
-                chain[0], link[0], length = _root(parent, start), -np.inf, 1
+                chain[0], link[0], length = root(parent, start), -np.inf, 1
             a, before = chain[length - 1], link[length - 1]
             blocked[a] = True
             among[:width] = candidates[a]

@@ -45,6 +45,8 @@ VERSIONS = {
     "plda": 2,
     "similarity": 2,
     "neighbours": 2,
+    "clusters": 2,
+    "share": 2,
     "calibration": 2,
     "within-covariance": 2,
     "speaker-models": 2,

@@ -3,9 +3,8 @@
 import numpy as np
 
 from speakerbox.plda.model import Covariances, Plda, diagonalise, isotropic
-from speakerbox.plda.shrinkage import steepness
 from speakerbox.runtime.errors import InputError
-from speakerbox.vectors.transform import Transform
+from speakerbox.vectors.transform import Transform, steepness
 
 WITHIN_SHARE = 0.75  # of the variance that is new in this domain, which is mostly channels
 
@@ -28,5 +27,5 @@ def adapted_covariances(model: Plda, transform: Transform, total: np.ndarray) ->
     axes, ratio = diagonalise(Covariances(total, between + within))
     excess = (between + within) @ axes * np.sqrt(np.maximum(ratio - 1, 0))
     # Neural embeddings spend new directions on new voices, so the steeper the spectrum, the less is added.
-    excess = (1 - steepness(total)) ** 2 * excess @ excess.T
+    excess = min(1.5 * (1 - steepness(np.linalg.eigvalsh(total))), 1) ** 2 * excess @ excess.T
     return Covariances(between + (1 - WITHIN_SHARE) * excess, within + WITHIN_SHARE * excess)

@@ -4,10 +4,16 @@ x = m + Phi beta + epsilon        beta ~ N(0, I), one for each speaker; epsilon 
 """
 
 import numpy as np
+from scipy.linalg import cholesky, lapack
 
-from speakerbox.plda.model import Covariances, diagonalise, inverse_root, isotropic
+from speakerbox.plda.model import Covariances, diagonalise, isotropic
 from speakerbox.plda.statistics import RIDGE, SpeakerStats
 from speakerbox.runtime.progress import progress
+
+
+def inverse_root(covariance: np.ndarray) -> np.ndarray:
+    """The upper triangular A with A^T covariance A = I."""
+    return lapack.dtrtri(cholesky(covariance, check_finite=False))[0]
 
 
 def plda_em(stats: SpeakerStats, rank: int | None, iterations: int) -> tuple[Covariances, list[float]]:

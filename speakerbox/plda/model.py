@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speakerbox.runtime.errors import InputError
-from speakerbox.vectors.transform import BLOCK, Transform
+from speakerbox.vectors.transform import BLOCK, Transform, as_matrix
 
 
 class Covariances(NamedTuple):
@@ -14,29 +14,16 @@ class Covariances(NamedTuple):
     within: np.ndarray  # Sigma
 
 
-def inverse_root(covariance: np.ndarray) -> np.ndarray:
-    """The upper triangular A with A^T covariance A = I."""
-    return _invert_lower(np.linalg.cholesky(covariance)).T
-
-
-def _invert_lower(lower: np.ndarray) -> np.ndarray:
-    """By halves, in a third of the time of numpy's general inverse, and without waiting for scipy to load."""
-    half = len(lower) // 2
-    if half < 32:
-        return np.linalg.inv(lower)
-    top, bottom = _invert_lower(lower[:half, :half]), _invert_lower(lower[half:, half:])
-    return np.block([[top, np.zeros_like(lower[:half, half:])], [-bottom @ lower[half:, :half] @ top, bottom]])
-
-
 def diagonalise(covariances: Covariances) -> tuple[np.ndarray, np.ndarray]:
     """P and psi, descending, with P^T within P = I and P^T between P = diag(psi). Psi below rounding becomes 0."""
+    from scipy.linalg import eigh
+
     between, within = covariances
     try:
-        whiten = inverse_root(within)
+        psi, axes = eigh(between, within, check_finite=False)
     except np.linalg.LinAlgError:  # sums in single precision can leave an empty direction slightly below zero
-        whiten = inverse_root(within + 2 * abs(np.linalg.eigvalsh(within)[0]) * np.eye(len(within)))
-    psi, axes = np.linalg.eigh(whiten.T @ between @ whiten)
-    return np.flip(whiten @ axes, axis=1), np.where(psi > 1e-8, psi, 0)[::-1]
+        psi, axes = eigh(between, within + 2 * abs(np.linalg.eigvalsh(within)[0]) * np.eye(len(within)))
+    return np.flip(axes, axis=1), np.where(psi > 1e-8, psi, 0)[::-1]
 
 
 def isotropic(covariance: np.ndarray) -> np.ndarray:
@@ -83,6 +70,7 @@ class Plda:
     def project(self, raw: np.ndarray) -> np.ndarray:
         """Raw vectors (N, D) -> (N, rank), in the space where both covariances are diagonal. Keeps the precision."""
         diagonalise = Transform(self.mean, self.projection[:, : self.rank], length_norm=False)
+        raw = as_matrix(raw, least=0)
         starts = range(0, max(len(raw), 1), BLOCK)
         return np.concatenate([diagonalise.apply(self.transform.apply(raw[i : i + BLOCK])) for i in starts])
 
@@ -90,13 +78,3 @@ class Plda:
         """Those of the transformed vectors."""
         inverse = np.linalg.inv(self.projection)
         return Covariances(inverse.T * self.psi @ inverse, inverse.T @ inverse)
-
-    def mismatch(self, raw: np.ndarray) -> str | None:
-        """Say how `raw` differs from the training vectors, if it is so far off that it is likely another kind."""
-        if not self.input_variance or not len(raw) or raw.shape[1] != len(self.transform.mean):
-            return None
-        sample = raw[:: -(-len(raw) // 1000)]
-        ratio = float(np.sqrt(np.square(sample - self.transform.mean).sum(axis=1).mean() / self.input_variance))
-        if 0.5 <= ratio <= 2:
-            return None
-        return f"the vectors lie {ratio:.2g} times as far from the model's mean as those that it was trained on"

@@ -1,160 +1,125 @@
-"""How far to trust estimated covariances, decided by how well held-out speakers are told apart.
+"""The models between plain PLDA and cosine scoring.
 
-The within-speaker covariance is pulled toward a multiple of the identity, and the between-speaker one toward a multiple
-of the total covariance, itself so pulled. With no shrinkage the model is plain PLDA; with full shrinkage it ranks
-trials as cosine scoring does.
+With T the total covariance, the within-speaker covariance W becomes (1 - a) W + a A, where A is T^gamma scaled to W's
+trace. In the space where that is the identity and the between-speaker covariance is diag(psi), psi becomes
+(1 - b) psi + b s ((1 - a) psi + 1 / (1 - a s)), s being the speakers' share of the variance. That second term is psi
+if speakers had that share in every direction. So b needs no new factorisation, and a = b = 1 is cosine scoring.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from speakerbox.plda.model import Covariances, diagonalise, isotropic, pair_factors
-from speakerbox.plda.statistics import SpeakerStats, speaker_stats
-from speakerbox.runtime.threads import thread_map
+from speakerbox.plda.model import Covariances, diagonalise
+from speakerbox.vectors.transform import Spectrum, steepness
 
-STEPS = {
-    "within": (0.001, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.85, 0.95),
-    "between": (0.0, 0.1, 0.25, 0.45, 0.7, 0.9),
-    "prior": (0.0, 0.1, 0.3, 0.5, 0.7, 0.9),
-}
-MARGIN = 0.02  # a setting nearer to the first guess is preferred unless its held-out error is higher by this share
-VETO = 1.1  # cosine scoring is taken if the best setting's held-out error is this many times its own
-FOLDS = 4
-FOLD_VECTORS = 640  # held-out vectors scored against each other
-SPEAKER_VECTORS = 20  # of one speaker, so that a few large speakers do not decide
-MIN_SPEAKERS = 2 * FOLDS
+COSINE_PSI = 0.5  # any value ranks single trials alike; this one is usual for a speaker's share of the variance
+FLAT, STEEP = 0.15, 0.7  # the steepness of i-vectors at most, and of neural embeddings at least
 
 
 @dataclass(frozen=True)
 class Shrinkage:
-    """Weights from 0 to 1: of the target in each covariance, and of an out-of-domain model in both."""
+    """Weights from 0 to 1."""
 
-    within: float
-    between: float
-    prior: float = 0.0
+    within: float  # a
+    between: float  # b
+    prior: float = 0.0  # of an out-of-domain model, in both covariances
+    whitening: float = 0.0  # gamma: 0 shrinks toward centred cosine scoring, 1 toward whitened
+    sessions: float = 0.0  # of a covariance between recordings that the labels do not show
 
-    def apply(self, covariances: Covariances, prior: Covariances | None = None) -> Covariances:
-        between, within = covariances
-        total = between + within
-        # Where the faint directions are trusted, the identity would pass them off as speaker directions.
-        target = _mix(total, isotropic(total), self.within) * max(np.trace(between) / np.trace(total), 1e-3)
-        between, within = _mix(between, target, self.between), _mix(within, isotropic(within), self.within)
-        if prior is None:
-            return Covariances(between, within)
-        return Covariances(_mix(between, prior.between, self.prior), _mix(within, prior.within, self.prior))
+    @property
+    def is_cosine(self) -> bool:
+        return self.within == self.between == 1 and not self.prior
 
     def __str__(self) -> str:
-        prior = f", out-of-domain weight {self.prior:g}" if self.prior else ""
-        if self == COSINE:
-            return "shrinkage 1 within and 1 between speakers, which is cosine scoring"
-        return f"shrinkage {self.within:g} within and {self.between:g} between speakers{prior}"
+        cosine = f"cosine scoring with whitening {self.whitening:g}" if self.whitening else "centred cosine scoring"
+        if self.is_cosine:
+            return cosine
+        prior = f", and out-of-domain weight {self.prior:g}" if self.prior else ""
+        return f"PLDA with shrinkage {self.within:.2g},{self.between:.2g} toward {cosine}{prior}"
 
 
 COSINE = Shrinkage(1, 1)
 
 
-def _mix(own: np.ndarray, other: np.ndarray, weight: float) -> np.ndarray:
-    return (1 - weight) * own + weight * other
+def first_guess(variances: np.ndarray, counts: np.ndarray) -> Shrinkage:
+    """Shrink more the fewer the speakers and vectors are for the dimension, and the steeper the spectrum is.
 
-
-def effective_rank(total: np.ndarray) -> float:
-    return float(np.trace(total) ** 2 / np.vdot(total, total))
-
-
-def steepness(total: np.ndarray) -> float:
-    """Of a covariance's spectrum: about 0 for i-vectors, and 0.5 to 0.9 for neural embeddings."""
-    return max(0.0, 1 - 1.5 * effective_rank(total) / len(total))
-
-
-def cautious(adapting: bool) -> Shrinkage:
-    """The setting for vectors that teach nothing: cosine scoring, or mostly the out-of-domain model."""
-    return replace(COSINE, prior=0.7) if adapting else COSINE
-
-
-def first_guess(total: np.ndarray, counts: np.ndarray, adapting: bool = False) -> Shrinkage:
-    """Shrink more the steeper the spectrum is, and the fewer the vectors and speakers are for the dimension."""
-    dim = len(total)
-    within = 1 - (1 - steepness(total)) * (1 - dim / (dim + 3 * np.sum(counts - 1)))
-    between = dim / (dim + 2 * np.sum((counts / (counts + 1))[counts > 1] ** 2))
-    guess = {"within": within, "between": between, "prior": between if adapting else 0}
-    return Shrinkage(**{name: min(STEPS[name], key=lambda step: abs(step - value)) for name, value in guess.items()})
+    The faint directions of a steep spectrum are where unseen speakers and rare noises lie.
+    """
+    dim, freedom = len(variances), max(np.sum(counts - 1), 1e-3)
+    speakers = max(np.sum((counts - 1) / counts), 1e-3)  # a singleton counts as none, and a pair as half
+    odds = (0.9 * steepness(variances) * dim / speakers) ** 1.5 + dim / (2 * freedom)
+    return Shrinkage(float(odds / (1 + odds)), float(dim / (dim + 2 * speakers)))
 
 
 @dataclass(frozen=True)
-class _Fold:
-    """Covariances estimated without some speakers, and groups of those speakers' vectors with their labels."""
+class Diagonal:
+    """(x - mean) @ projection has within-speaker covariance I and between-speaker covariance diag(psi)."""
+
+    projection: np.ndarray
+    psi: np.ndarray
+    unseen_scale: float  # the same for any direction in which the training vectors do not vary
+    unseen_psi: float
+
+
+@dataclass
+class Estimate:
+    """Covariances from `count` vectors, which keep their factorisations for any shrinkage that is asked for."""
 
     covariances: Covariances
-    groups: list[tuple[np.ndarray, np.ndarray]]
+    count: int
+    prior: Covariances | None = None  # of an out-of-domain model
+    unseen: int = 0  # further dimensions, outside the vectors' span
+    sessions: np.ndarray | float = 0.0
+    _factorised: dict[Shrinkage, tuple[np.ndarray, np.ndarray, float]] = field(default_factory=dict, init=False)
 
-    def errors(self, shrinkage: Shrinkage, prior: Covariances | None) -> list[np.ndarray]:
-        """For each target trial, the share of its group's non-target trials that score at least as high."""
-        projection, psi = diagonalise(shrinkage.apply(self.covariances, prior))
-        projection, psi = projection[:, psi > 0].astype(np.float32), psi[psi > 0]
-        errors = []
-        for x, labels in self.groups:
-            u, q = pair_factors(x @ projection, psi)
-            scores = u @ u.T + q + q[:, None]
-            others = np.sort(scores[labels[:, None] < labels])
-            targets = scores[np.triu(labels[:, None] == labels, 1)]
-            errors.append(1 - np.searchsorted(others, targets) / (len(others) + 1))
-        return errors
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        return Spectrum.of(self.covariances.between + self.covariances.within, self.count)
+
+    def shrunk(self, shrinkage: Shrinkage, rank: int | None = None) -> Diagonal:
+        """A cosine's vectors must first be whitened and normalised afresh."""
+        between, within = self._with_sessions(shrinkage.sessions)
+        if shrinkage.is_cosine:
+            scale = np.sqrt((len(within) + self.unseen) * (1 + COSINE_PSI))
+            return Diagonal(scale * np.eye(len(within)), np.full(len(within), COSINE_PSI), scale, COSINE_PSI)
+        if (key := replace(shrinkage, between=0)) not in self._factorised:
+            self._factorised[key] = self._factorise(key)
+        projection, psi, unseen = self._factorised[key]
+        a, b = shrinkage.within, shrinkage.between * (1 - shrinkage.prior)
+        s = float(np.clip(np.trace(between) / np.trace(between + within), 1e-3, 0.999))
+        floor = b * s / (1 - a * s)
+        psi = (1 - b + b * s * (1 - a)) * psi + floor
+        if rank:
+            psi[rank:], floor = 0, floor * (rank > len(psi))
+        return Diagonal(projection, psi, unseen**-0.5, floor)
+
+    def _with_sessions(self, weight: float) -> Covariances:
+        between, within = self.covariances
+        return Covariances(between, within + weight * self.sessions)
+
+    def _factorise(self, shrinkage: Shrinkage) -> tuple[np.ndarray, np.ndarray, float]:
+        between, within = self._with_sessions(shrinkage.sessions)
+        a, gamma, weight = shrinkage.within, shrinkage.whitening, shrinkage.prior
+        target = self.spectrum.power(gamma) if gamma else np.eye(len(within))
+        scale = np.trace(within) / np.trace(target)
+        unseen = max(a, 1e-6) * scale * (self.spectrum.unseen**gamma if gamma else 1)
+        within = (1 - a) * within + a * scale * target
+        if self.prior is not None:
+            between = (1 - weight) * between + weight * self.prior.between
+            within = (1 - weight) * within + weight * self.prior.within
+        return *diagonalise(Covariances(between, within)), unseen
 
 
-def _folds(x: np.ndarray, labels: np.ndarray, stats: SpeakerStats) -> list[_Fold]:
-    """Deal speakers into groups. Their order comes from the vectors, so neither ids nor row order matter."""
-    key = x @ np.asarray(np.random.default_rng(0).normal(size=x.shape[1]), x.dtype)
-    order, counts = np.lexsort((key, labels)), stats.counts
-    members = np.split(order, np.cumsum(counts)[:-1])
-    speakers = np.flatnonzero(counts > 1)
-    speakers = speakers[np.argsort(np.bincount(labels, key)[speakers] / counts[speakers])]
-    wanted = len(speakers) * FOLDS * FOLD_VECTORS // np.minimum(counts[speakers], SPEAKER_VECTORS).sum()
-    speakers = _spread(speakers, wanted)
+def usual_cosine(estimate: Estimate, speakers: int) -> Shrinkage:
+    """Whitening needs more vectors than dimensions, and does nothing for vectors that are white already.
 
-    def fold(groups: list[np.ndarray]) -> _Fold:
-        rows = np.concatenate([members[speaker] for group in groups for speaker in group])
-        held = speaker_stats(x[rows], np.unique(labels[rows], return_inverse=True)[1])
-        samples = [np.concatenate([_spread(members[s], SPEAKER_VECTORS) for s in group]) for group in groups]
-        scored = [((x[rows] - stats.mean).astype(np.float32), labels[rows]) for rows in samples]
-        return _Fold(stats.moments(without=held), scored)
-
-    groups = [speakers[start::FOLDS] for start in range(FOLDS)]
-    if FOLDS * len(speakers) <= np.count_nonzero(counts > 1):  # a large set can spare all the groups at once
-        return [fold(groups)]
-    return [fold([group]) for group in groups]
-
-
-def _spread(items: np.ndarray, most: int) -> np.ndarray:
-    return items[np.arange(most) * len(items) // most] if len(items) > most else items
-
-
-def choose_shrinkage(
-    x: np.ndarray, labels: np.ndarray, stats: SpeakerStats, prior: Covariances | None = None
-) -> tuple[Shrinkage, str]:
-    """The best setting by cross-validation over the speakers of `labels`, and the reason, for the log."""
-    choice = first_guess(stats.total, stats.counts, prior is not None)
-    if (usable := np.count_nonzero(stats.counts > 1)) < MIN_SPEAKERS:
-        return cautious(prior is not None), f"only {usable} speakers have several vectors, too few to hold any out"
-    folds = _folds(x, labels, stats)
-    loss: dict[Shrinkage, float] = {}
-
-    def error(shrinkage: Shrinkage) -> float:
-        # The root weighs low false-alarm rates as users do, and keeps a few wrong labels from deciding.
-        return float(np.sqrt(np.concatenate([e for fold in folds for e in fold.errors(shrinkage, prior)])).mean())
-
-    def measure(candidates: list[Shrinkage]) -> None:
-        new = [candidate for candidate in candidates if candidate not in loss]
-        loss.update(zip(new, thread_map(error, new), strict=True))
-
-    for name in ("between", "within") if prior is None else ("prior", "between", "within"):
-        line, path = [replace(choice, **{name: step}) for step in STEPS[name]], [choice]
-        while True:  # walk downhill
-            at = line.index(path[-1])
-            measure([*(near := line[max(at - 1, 0) : at + 2]), COSINE])
-            if loss[best := min(near, key=loss.__getitem__)] >= loss[path[-1]]:
-                break
-            path.append(best)
-        choice = next(step for step in path if loss[step] <= loss[path[-1]] * (1 + MARGIN))
-    reason = f"held-out error {loss[choice]:.4f}, against {loss[COSINE]:.4f} for cosine scoring"
-    return choice if loss[choice] < loss[COSINE] * VETO else COSINE, reason
+    On a steep spectrum it inflates nearly dead directions, and takes out those in which a few speakers differ.
+    """
+    variances = estimate.spectrum.variances
+    dim, steep = len(variances) + estimate.unseen, steepness(variances)
+    if estimate.count <= dim or steep < FLAT or (steep > STEEP and 4 * speakers < dim):
+        return COSINE
+    return replace(COSINE, whitening=0.25 if steep > STEEP else min(round(estimate.count / dim / 5, 1), 1.0))

@@ -1,15 +1,13 @@
 """All that PLDA training needs to know of a labelled set."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from speakerbox.plda.denoising import denoise
 from speakerbox.plda.model import Covariances, isotropic
-from speakerbox.runtime.threads import spans
-from speakerbox.vectors.transform import BLOCK, scatter
+from speakerbox.vectors.groups import group_sums
+from speakerbox.vectors.transform import scatter
 
 # This share of the mean variance is added in every direction, as if the vectors carried faint noise. It keeps the
 # within-speaker covariance invertible whatever the data's rank, and EM still climbs one fixed objective.
@@ -18,13 +16,17 @@ RIDGE = 1e-6
 
 @dataclass(frozen=True)
 class SpeakerStats:
-    """Sums over vectors from which `mean` was subtracted."""
+    """Sums over vectors from which `mean` was subtracted. The vectors may have weights, which average 1."""
 
     mean: np.ndarray  # (D,)
-    size: int  # N
     total: np.ndarray  # (D, D) sum of x x^T
     counts: np.ndarray  # (K,) vectors of each speaker
+    weights: np.ndarray  # (K,) the sum of their weights
     sums: np.ndarray  # (K, D) sum of each speaker's vectors
+
+    @property
+    def size(self) -> int:
+        return int(self.counts.sum())
 
     @property
     def freedom(self) -> int:
@@ -39,54 +41,27 @@ class SpeakerStats:
     @cached_property
     def between(self) -> np.ndarray:
         """The part of `total` that the speakers' means account for."""
-        scaled = self.sums / np.sqrt(self.counts)[:, None]
-        return scaled.T @ scaled
+        total = np.zeros_like(self.total)
+        for start in range(0, len(self.sums), 8192):
+            part = slice(start, start + 8192)
+            scaled = self.sums[part] / np.sqrt(self.weights[part], dtype=self.sums.dtype)[:, None]
+            total += scaled.T @ scaled
+        return total
 
     def moments(self, without: "SpeakerStats | None" = None) -> Covariances:
         """Closed-form estimates, optionally leaving out some whole speakers."""
-        total, within = self.total, self.total - self.between
-        size, freedom, pairs = self.size, self.freedom, self.pairs
+        total, within, weight, freedom = self.total, self.total - self.between, self.weights.sum(), self.freedom
         if without is not None:
             shift = without.mean - self.mean
-            total = total - without.total - without.size * np.outer(shift, shift)
+            total = total - without.total - without.weights.sum() * np.outer(shift, shift)
             within = within - (without.total - without.between)
-            size, freedom, pairs = size - without.size, freedom - without.freedom, pairs - without.pairs
-        return denoise(split_total(total / size, within / freedom), size, freedom, pairs)
-
-
-def split_total(total: np.ndarray, within: np.ndarray) -> Covariances:
-    """What is not within speakers is between them. The ridge keeps `within` invertible."""
-    return Covariances(total - within, within + RIDGE * isotropic(total))
-
-
-def number_speakers(labels: np.ndarray) -> np.ndarray:
-    """Number the labels from 0 as they first appear, so that results do not depend on how speakers are named."""
-    _, first, index = np.unique(labels, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[index]
-
-
-def groups_by_size(members: np.ndarray, sizes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batches of equally large groups, which sum as one array: their numbers (G,) and their members (G, size).
-
-    `members` lists those of group 0, then those of group 1, and so on. Empty groups are left out.
-    """
-    starts = np.cumsum(sizes) - sizes
-    for size in np.unique(sizes[sizes > 0]):
-        same = np.flatnonzero(sizes == size)
-        for part in spans(len(same), BLOCK // size + 1):
-            yield same[part], members[starts[same[part], None] + np.arange(size)]
-
-
-def speaker_sums(x: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Counts and sums of the rows of x for labels 0 to K-1."""
-    counts = np.bincount(labels)
-    sums = np.zeros((len(counts), x.shape[1]))
-    for part, rows in groups_by_size(np.argsort(labels, kind="stable"), counts):
-        sums[part] = x[rows].sum(axis=1, dtype=np.float64)
-    return counts, sums
+            weight, freedom = weight - without.weights.sum(), freedom - without.freedom
+        total = total / weight
+        within = within / freedom if freedom else total / 2  # singletons show nothing, so any split will do
+        return Covariances(total - within, within + RIDGE * isotropic(total))
 
 
 def speaker_stats(x: np.ndarray, labels: np.ndarray) -> SpeakerStats:
-    counts, sums = speaker_sums(x, labels)
+    counts, sums = group_sums(x, labels)
     mean = sums.sum(axis=0) / len(x)
-    return SpeakerStats(mean, len(x), scatter(x, mean), counts, sums - counts[:, None] * mean)
+    return SpeakerStats(mean, scatter(x, mean), counts, counts, sums - counts[:, None] * mean)

@@ -1,31 +1,48 @@
-"""PLDA from labels that are taken as true: the paper's model, or by default that model with shrinkage."""
+"""PLDA from labels that are taken as true."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from speakerbox.plda.adaptation import adapted_covariances
 from speakerbox.plda.denoising import denoise
-from speakerbox.plda.em import plda_em
-from speakerbox.plda.model import Covariances, Plda, diagonalise
-from speakerbox.plda.shrinkage import COSINE, Shrinkage, choose_shrinkage, effective_rank
-from speakerbox.plda.statistics import number_speakers, speaker_stats
-from speakerbox.runtime.errors import InputError
-from speakerbox.selftrain.presets import PRESETS
+from speakerbox.plda.model import Covariances, Plda
+from speakerbox.plda.shrinkage import COSINE, Estimate, Shrinkage, first_guess, usual_cosine
+from speakerbox.plda.statistics import SpeakerStats, speaker_stats
+from speakerbox.plda.validation import Validation
+from speakerbox.runtime.errors import InputError, expect
+from speakerbox.runtime.threads import spans
+from speakerbox.vectors.groups import number_groups
 from speakerbox.vectors.transform import (
     BLOCK,
     DEAD,
     Transform,
     check_vectors,
-    estimate_centring,
+    estimate_scaling,
     estimate_whitening,
-    scatter,
+    span,
 )
 
 log = logging.getLogger(__name__)
 
-LOPSIDED = 16  # an effective rank below that of speaker embeddings
+TRUSTED_PRIOR = 0.7  # the weight of an out-of-domain model where the new vectors teach nothing
+
+
+class _Preset(NamedTuple):
+    preprocessing: Callable[[np.ndarray], Transform]
+    iterations: int
+    rank: int | None  # None: every direction in which speakers differ by more than chance
+    shrinkage: Shrinkage | None  # None: by cross-validation
+
+
+# Whitening inflates the faint directions of neural embeddings, so the default does without it.
+_PRESETS = {
+    "default": _Preset(estimate_scaling, 2, None, None),
+    "paper": _Preset(estimate_whitening, 10, 150, Shrinkage(0, 0)),
+}
 
 
 @dataclass(frozen=True)
@@ -38,99 +55,117 @@ class PldaOptions:
     shrinkage: Shrinkage | None = None
 
     def __post_init__(self) -> None:
-        if self.preset not in PRESETS:
+        if not isinstance(self.preset, str) or self.preset not in _PRESETS:
             raise InputError(f"the preset is default or paper, not {self.preset}")
-        if any(value is not None and value < 1 for value in (self.rank, self.iterations)):
+        if not all(v is None or (isinstance(v, int | np.integer) and v > 0) for v in (self.rank, self.iterations)):
             raise InputError(f"expected a rank and iterations from 1 up, got {self.rank} and {self.iterations}")
+        expect(self.shrinkage, Shrinkage, "shrinkage")
 
-    @property
-    def paper(self) -> bool:
-        return self.preset == "paper"
-
-    def transform(self, raw: np.ndarray, labelled: bool = False) -> Transform:
-        """Whitening blows up the faint directions of neural embeddings, so the default does without it."""
-        if self.paper:
-            return estimate_whitening(raw)
-        if labelled:  # true labels tell PLDA about channels and scales, unless a few directions set each length
-            centring = estimate_centring(raw)
-            if effective_rank(scatter(raw[:: len(raw) // 1000 + 1], centring.mean)) > LOPSIDED:
-                return centring
-        from speakerbox.selftrain.evidence import (
-            estimate_channel_removal,  # these load numba
-            estimate_evening,
-        )
-
-        return estimate_evening(raw) if labelled else estimate_channel_removal(raw)
+    def transform(self, raw: np.ndarray) -> Transform:
+        return _PRESETS[self.preset].preprocessing(raw)
 
 
 def train_plda(
     raw: np.ndarray,
-    labels: np.ndarray,
+    labels: Any,
     options: PldaOptions | None = None,
     transform: Transform | None = None,
     adapt: Plda | None = None,
 ) -> Plda:
     """Train on raw vectors (N, D) and their speakers (N,), optionally blending in the out-of-domain model `adapt`."""
-    raw, options = check_vectors(raw), options or PldaOptions()
-    if len(labels) != len(raw):
-        raise InputError(f"expected a label for each of the {len(raw)} vectors, got {len(labels)}")
-    labels = number_speakers(np.asarray(labels))
-    speakers = int(labels.max(initial=0)) + 1
+    from speakerbox.plda.em import plda_em
+
+    raw, options = check_vectors(raw), expect(options, PldaOptions, "options") or PldaOptions()
+    expect(adapt, Plda, "adapt")
+    if np.shape(labels) != (len(raw),):
+        raise InputError(f"expected a label for each of the {len(raw)} vectors, got shape {np.shape(labels)}")
+    labels = number_groups(np.asarray(labels))
+    speakers, preset = int(labels.max()) + 1, _PRESETS[options.preset]
     if speakers in (1, len(labels)):
         found, way = ("all have one label", "raise") if speakers == 1 else ("each has its own label", "lower")
         raise InputError(
             f"PLDA needs two speakers, one with several vectors, but of {len(labels)} vectors {found}. "
             f"If the labels are clusters, {way} the preference"
         )
-    transform = transform or options.transform(raw, labelled=True)
-    x = transform.apply(raw)
+    transform = expect(transform, Transform, "transform") or options.transform(raw)
+    basis = None if adapt else span(raw, transform)
+    x = transform.then(basis).apply(raw)
     stats = speaker_stats(x, labels)
     if np.trace(stats.total - stats.between) <= 1e-9 * np.trace(stats.total):
         raise InputError("no speaker has two vectors that differ, so there is no within-speaker variation to learn")
     prior = None if adapt is None else adapted_covariances(adapt, transform, stats.total / stats.size)
 
-    preset = PRESETS[options.preset]
-    rank, iterations = options.rank or preset.rank, options.iterations or preset.em_iterations
+    rank, iterations = options.rank or preset.rank, options.iterations or preset.iterations
     covariances, objective = plda_em(stats, rank and min(rank, x.shape[1], speakers - 1), iterations)
-    log.info("%d vectors of %d dimensions, %d speakers", *x.shape, speakers)
-    spectrum = np.linalg.eigvalsh(stats.total)
-    if dead := np.count_nonzero(spectrum <= DEAD * spectrum[-1]):
+    log.info("%d vectors of %d dimensions, %d speakers", len(x), transform.output_dim, speakers)
+    variances = np.linalg.eigvalsh(stats.total)
+    if dead := np.count_nonzero(variances <= DEAD * variances[-1]):
         log.info("their rank is %d: floored %d directions without variance", x.shape[1] - dead, dead)
     log.info("log-likelihood per vector by EM iteration: %s", " ".join(f"{value:.4f}" for value in objective))
 
-    if options.shrinkage:
-        shrinkage = options.shrinkage
-    elif options.paper and prior is None:
-        shrinkage = Shrinkage(0, 0)
-        if stats.freedom < x.shape[1]:
-            log.warning(
-                "%d vectors of %d speakers show within-speaker variation in at most %d of %d dimensions, so scores "
-                "will be poor; use --preset=default, or whiten with --dims",
-                *(stats.size, speakers, stats.freedom, x.shape[1]),
-            )
-    else:
+    shrinkage = options.shrinkage or (None if adapt else preset.shrinkage)
+    if shrinkage is None:
         covariances = denoise(covariances, stats.size, stats.freedom, stats.pairs, tell=True)
-        shrinkage, reason = choose_shrinkage(x, labels, stats, prior)
-        log.info("chose %s: %s", shrinkage, reason)
-    return build_plda(raw, transform, stats.mean, covariances, shrinkage, prior, options.rank)
+    estimate = Estimate(covariances, stats.size, prior, transform.output_dim - x.shape[1])
+    if shrinkage is None:
+        shrinkage = _cross_validated(x, labels, stats, estimate)
+    elif not shrinkage.within and stats.freedom < x.shape[1]:
+        log.warning(
+            "%d vectors of %d speakers show within-speaker variation in at most %d of %d dimensions, so scores "
+            "will be poor; use the default preset, or whiten to fewer dimensions",
+            *(stats.size, speakers, stats.freedom, x.shape[1]),
+        )
+    return build_plda(raw, transform, basis, stats.mean, estimate, shrinkage, options.rank)
+
+
+def _cross_validated(x: np.ndarray, labels: np.ndarray, stats: SpeakerStats, estimate: Estimate) -> Shrinkage:
+    def estimate_without(rows: np.ndarray) -> Covariances:
+        held = speaker_stats(x[rows], number_groups(labels[rows]))
+        sizes = stats.size - held.size, stats.freedom - held.freedom, stats.pairs - held.pairs
+        return denoise(stats.moments(held), *sizes)
+
+    validation, prior = Validation(x, labels, stats, estimate_without, estimate), estimate.prior
+    if not validation.possible:
+        choice = COSINE if prior is None else replace(COSINE, prior=TRUSTED_PRIOR)
+        log.info(
+            "chose %s: only %d speakers have several vectors, too few to hold any out", choice, validation.speakers
+        )
+        return choice
+    cosine = validation.improve(usual_cosine(estimate, len(stats.counts)), "whitening")
+    choice = first_guess(estimate.spectrum.variances, stats.counts)
+    if prior is not None:
+        choice = validation.improve(replace(choice, prior=choice.between), "prior")
+    choice = validation.improve(validation.improve(validation.improve_target(choice, cosine), "between"), "within")
+    ours, theirs = validation.losses([choice, cosine])
+    choice = validation.better_cosine(choice, cosine) or choice
+    log.info("chose %s: the held-out error is %.4f for PLDA and %.4f for the best cosine", choice, ours, theirs)
+    return choice
 
 
 def build_plda(
     raw: np.ndarray,
     transform: Transform,
+    basis: np.ndarray | None,
     mean: np.ndarray,
-    covariances: Covariances,
+    estimate: Estimate,
     shrinkage: Shrinkage,
-    prior: Covariances | None,
     rank: int | None,
 ) -> Plda:
-    """The model, from estimates in the transformed space."""
-    projection, psi = diagonalise(shrinkage.apply(covariances, prior))
-    psi[rank or len(psi) :] = 0
-    if shrinkage == COSINE and transform.length_norm:
-        mean = np.zeros_like(mean)  # any other would change the order of the cosines
+    """The model, from the mean and estimate of the transformed vectors, perhaps on a `basis` of their span."""
+    diagonal = estimate.shrunk(shrinkage, rank)
+    projection, psi = diagonal.projection, diagonal.psi
+    if basis is not None:
+        rest = np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :]
+        mean, projection = basis @ mean, np.hstack([basis @ projection, diagonal.unseen_scale * rest])
+        psi = np.r_[psi, np.full(rest.shape[1], diagonal.unseen_psi)]
+    if shrinkage.is_cosine:
+        mean, transform = np.zeros_like(mean), replace(transform, length_norm=True)
+    if shrinkage.is_cosine and (exponent := -shrinkage.whitening / 2):
+        spectrum = estimate.spectrum
+        axes, unseen = spectrum.axes if basis is None else basis @ spectrum.axes, spectrum.unseen**exponent
+        transform = transform.then(axes * (spectrum.variances**exponent - unseen) @ axes.T + unseen * np.eye(len(axes)))
     centre = transform.mean.astype(raw.dtype)
-    blocks = (raw[start : start + BLOCK] - centre for start in range(0, len(raw), BLOCK))
+    blocks = (raw[rows] - centre for rows in spans(len(raw), BLOCK))
     variance = sum(float(np.vdot(block, block)) for block in blocks) / len(raw)
     return Plda(
         transform, mean, np.ascontiguousarray(projection), psi, input_variance=variance if variance < np.inf else 0

@@ -143,11 +143,3 @@ def check_groups(x: np.ndarray, groups: Groups) -> None:
     if not sizes.all():
         raise InputError(f"group {sizes.argmin()} has no vectors")
     _check_range(members, len(x), "groups")
-
-
-def __getattr__(name: str) -> object:
-    if name == "cosine_scorer":
-        from speakerbox.scoring.cosine import cosine_scorer
-
-        return cosine_scorer
-    raise AttributeError(name)

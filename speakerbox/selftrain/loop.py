@@ -1,22 +1,20 @@
-"""Steps 1 to 5 of Liu, Yu and Li's loop: cluster, train PLDA, update the similarity, repeat."""
+"""The loop: cluster, train PLDA, update the similarity, repeat.
 
-import logging
-from collections.abc import Callable, Iterator
+A preset is a module with the functions check, first_similarity, start, step, finish and train_on_clusters.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
-from speakerbox.clustering.affinity import affinity_propagation
 from speakerbox.plda.model import Plda
 from speakerbox.plda.training import PldaOptions
-from speakerbox.runtime.errors import InputError
-from speakerbox.selftrain.cluster_training import Hints, train_on_clusters
-from speakerbox.selftrain.plda_similarity import initial_similarity, update_similarity
-from speakerbox.selftrain.presets import PRESETS
-from speakerbox.vectors.similarity import Similarity
+from speakerbox.selftrain.settings import Clusterer, Hints, Result, Settings
 from speakerbox.vectors.transform import Transform, check_vectors
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,10 +25,31 @@ class Round:
     model: Plda
 
 
-def _default_clusterer(similarity: Similarity) -> np.ndarray:
-    clustering = affinity_propagation(similarity)
-    log.info("%s", clustering.summary())
-    return clustering.labels
+def preset_module(options: PldaOptions) -> ModuleType:
+    return import_module(f"speakerbox.selftrain.{options.preset}")
+
+
+def checked(raw: np.ndarray, settings: Settings) -> tuple[np.ndarray, ModuleType]:
+    """The vectors and the preset, once all that could be refused has been: now, and not after minutes of clustering."""
+    raw, preset = check_vectors(raw), preset_module(settings.options)
+    settings.hints.check(raw)
+    preset.check(settings)
+    return raw, preset
+
+
+def _states(raw: np.ndarray, preset: ModuleType, settings: Settings) -> Iterator[Any]:
+    state = preset.start(raw, settings)
+    while not state.finished:
+        state = preset.step(raw, state, settings)
+        if state.number:
+            yield state
+
+
+def learn(raw: np.ndarray, settings: Settings) -> Result:
+    """The model, labels and report of the last round."""
+    raw, preset = checked(raw, settings)
+    last = next(state for state in _states(raw, preset, settings) if state.finished)
+    return preset.finish(raw, last, settings)
 
 
 def self_training_rounds(
@@ -39,30 +58,22 @@ def self_training_rounds(
     *,
     rounds: int | None = None,
     beta: float | None = None,
-    cluster: Callable[[Similarity], np.ndarray] = _default_clusterer,
+    cluster: Clusterer | None = None,
     transform: Transform | None = None,
     hints: Hints | None = None,
 ) -> Iterator[Round]:
     """Run the loop on unlabelled vectors (N, D), yielding each round as it ends. None means as the preset says."""
-    raw, options = check_vectors(raw), options or PldaOptions()
-    preset = PRESETS[options.preset]
-    rounds, beta = preset.rounds if rounds is None else rounds, preset.beta if beta is None else beta
-    if rounds < 1 or not 0 <= beta <= 1:
-        raise InputError(f"expected at least 1 round and a beta from 0 to 1, got {rounds} and {beta}")
-    transform = transform or options.transform(raw)
-    if hints:
-        hints.check(len(raw), options, transform)  # now, and not after minutes of clustering
-    similarity = initial_similarity(raw, transform, options)
-    for number in range(1, rounds + 1):
-        log.info("round %d of %d", number, rounds)
-        clusters = cluster(similarity)
-        model, labels = train_on_clusters(raw, clusters, similarity, options, transform, hints)
-        yield Round(number, clusters, labels, model)
-        if number < rounds:
-            similarity = update_similarity(similarity, model, raw, beta)
+    settings = _settings(options=options, hints=hints, transform=transform, rounds=rounds, beta=beta, cluster=cluster)
+    raw, preset = checked(raw, settings)
+    for state in _states(raw, preset, settings):
+        result = preset.finish(raw, state, settings)
+        yield Round(state.number, state.clusters, result.labels, result.model)
 
 
-def self_train(raw: np.ndarray, options: PldaOptions | None = None, *, hints: Hints | None = None) -> Plda:
-    """The model of the preset's last round."""
-    *_, last = self_training_rounds(raw, options, hints=hints)
-    return last.model
+def self_train(raw: np.ndarray, options: PldaOptions | None = None, hints: Hints | None = None) -> Plda:
+    """A model from unlabelled vectors (N, D)."""
+    return learn(raw, _settings(options=options, hints=hints)).model
+
+
+def _settings(**given: Any) -> Settings:
+    return Settings(**{name: value for name, value in given.items() if value is not None})

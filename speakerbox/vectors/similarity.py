@@ -11,6 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.jobs import Job
 from speakerbox.runtime.threads import for_each_span, spans, thread_map
 from speakerbox.vectors.transform import length_normalise, scatter
 
@@ -113,8 +114,8 @@ def best_matches(
     return np.concatenate(columns), np.concatenate(values)
 
 
-def extremes(s: Similarity) -> tuple[float, float]:
-    """The least and the greatest s(i, j) over all pairs i != j, or zeros where there is no pair."""
+def extremes(s: Similarity, job: Job | None = None) -> tuple[float, float]:
+    """The least and the greatest s(i, j) over all pairs i != j, or one job's share. Zeros where there is no pair."""
     if len(s) < 2:
         return 0.0, 0.0
     # [u, q, 1] . [u, 1, q] leaves the sum to BLAS.
@@ -131,13 +132,15 @@ def extremes(s: Similarity) -> tuple[float, float]:
             low, high = min(low, tile.min()), max(high, tile.max())
         return low, high
 
-    lows, highs = zip(*thread_map(strip, spans(len(s), TILE)), strict=True)
+    job, strips = job or Job(), spans(len(s), TILE)
+    # Strips get shorter, so jobs take them in turn. A job that is left without one repeats the last.
+    lows, highs = zip(*thread_map(strip, strips[job.index - 1 :: job.count] or strips[-1:]), strict=True)
     return float(min(lows)), float(max(highs))
 
 
-def rescale(s: Similarity) -> Similarity:
+def rescale(s: Similarity, known_extremes: tuple[float, float] | None = None) -> Similarity:
     """Eq. 2: map the scores of all pairs i != j onto [0, 1]. Scores that are all equal become 0."""
-    low, high = extremes(s)
+    low, high = known_extremes or extremes(s)
     scale = 1 / (high - low) if high > low else 0.0
     return Similarity(s.u * scale**0.5, (s.q - low / 2) * scale)
 

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ BLOCK = 4096  # rows at a time, so that no second copy of a large set is needed
 DEAD = 1e-10  # a direction with less than this share of the largest variance holds only rounding
 LONGEST = 1e30  # of training vectors: they and their whitening matrix must fit single precision
 OUTLIER = 1000  # a vector this many times the median length would make the mean, and all the others look alike
+DWARFING = 50  # a column with this many times the upper quartile's variance is in other units
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,16 @@ class Transform:
     def output_dim(self) -> int:
         return len(self.mean) if self.matrix is None else self.matrix.shape[1]
 
+    def then(self, matrix: np.ndarray | None) -> "Transform":
+        """This transform with one more linear map before its length normalisation."""
+        if matrix is None:
+            return self
+        return Transform(self.mean, matrix if self.matrix is None else self.matrix @ matrix, self.length_norm)
+
     def apply(self, x: np.ndarray) -> np.ndarray:
         """Transform the rows of x. Single precision stays single; anything else becomes double."""
-        if x.ndim != 2 or x.shape[1] != len(self.mean):
+        x = as_matrix(x, least=0)
+        if x.shape[1] != len(self.mean):
             raise InputError(f"the vectors have {x.shape[-1]} dimensions, but the model takes {len(self.mean)}")
         dtype = np.float32 if x.dtype == np.float32 else np.float64
         mean = self.mean.astype(dtype)
@@ -83,6 +92,36 @@ def principal_axes(covariance: np.ndarray, floor: float = DEAD) -> tuple[np.ndar
     return values[alive][::-1], fix_signs(vectors[:, alive][:, ::-1])
 
 
+def steepness(variances: np.ndarray) -> float:
+    """1 - effective rank / dimension: 0 for white vectors, and 0.7 to 0.95 for neural embeddings."""
+    return float(1 - variances.mean() ** 2 / np.mean(variances**2))
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """A covariance's principal axes and variances, the latter freed of sampling noise as Ledoit and Wolf do."""
+
+    axes: np.ndarray  # (D, D)
+    variances: np.ndarray  # (D,) with a mean of 1
+    unseen: float  # the variance of a direction in which the sample had none
+
+    @classmethod
+    def of(cls, covariance: np.ndarray, count: float) -> "Spectrum":
+        """For the covariance of `count` vectors."""
+        values, axes = np.linalg.eigh(covariance)
+        values = np.maximum(values, 0) / max(values.mean(), 1e-300)
+        noise, spread = (len(values) ** 2 + values @ values) / max(count, 1), np.sum((values - 1) ** 2)
+        weight = float(noise / max(spread, noise))
+        return cls(fix_signs(axes), (1 - weight) * values + weight, weight)
+
+    def power(self, exponent: float) -> np.ndarray:
+        return self.axes * self.variances**exponent @ self.axes.T
+
+    def capping(self) -> np.ndarray:
+        """The matrix that scales the directions of more than the mean variance down to it."""
+        return self.axes / np.sqrt(np.maximum(self.variances, 1))
+
+
 def fix_signs(axes: np.ndarray) -> np.ndarray:
     """Make each column's largest entry positive, as LAPACK's choice of sign varies between builds."""
     return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
@@ -103,12 +142,26 @@ def check_scale(x: np.ndarray, limit: float) -> np.ndarray:
     return lengths
 
 
-def check_vectors(x: np.ndarray) -> np.ndarray:
+def as_matrix(x: Any, least: int = 1) -> np.ndarray:
+    """A caller's vectors as the rows of a floating-point matrix, or an error."""
+    if hasattr(x, "ids") and hasattr(x, "data"):
+        raise InputError("expected a matrix of vectors, got a table; pass its .data")
+    try:
+        x = np.asarray(x)
+        if x.dtype not in (np.float32, np.float64):
+            x = x.astype(np.float64, casting="unsafe" if x.dtype == object else "same_kind")
+    except (TypeError, ValueError):
+        raise InputError("expected a matrix of real numbers, with a vector in each row") from None
+    if x.ndim != 2 or len(x) < least or not x.shape[1]:
+        hint = "; give one vector as x[None]" if x.ndim == 1 and least < 2 else ""
+        count = f"at least {least} " if least > 1 else ""
+        raise InputError(f"expected {count}vectors as the rows of a matrix, got shape {x.shape}{hint}")
+    return x
+
+
+def check_vectors(x: Any) -> np.ndarray:
     """A caller's training vectors as a floating-point matrix, or an error."""
-    x = np.asarray(x)
-    if x.ndim != 2 or len(x) < 2 or not x.shape[1]:
-        raise InputError(f"expected at least 2 vectors as the rows of a matrix, got shape {x.shape}")
-    x = x if x.dtype in (np.float32, np.float64) else x.astype(np.float64)
+    x = as_matrix(x, least=2)
     lengths = check_scale(x, LONGEST)
     if lengths.max() > OUTLIER * (median := np.partition(lengths, len(x) // 2)[len(x) // 2]) > 0:
         raise InputError(
@@ -131,7 +184,9 @@ def estimate_whitening(x: np.ndarray, dims: tuple[int, int] | None = None) -> Tr
         log.info("%d vectors of %d dimensions have rank %d: dropped %d without variance", count, dim, rank, dim - rank)
     first, last = dims or (1, dim)
     if not 1 <= first <= last <= dim or first > rank:
-        raise InputError(f"--dims={first}:{last} does not fit {count} vectors of {dim} dimensions and rank {rank}")
+        raise InputError(
+            f"eigenvectors {first} to {last} do not fit {count} vectors of {dim} dimensions and rank {rank}"
+        )
     keep = slice(first - 1, last)
     return Transform(mean, vectors[:, keep] / np.sqrt(values[keep]))
 
@@ -139,3 +194,30 @@ def estimate_whitening(x: np.ndarray, dims: tuple[int, int] | None = None) -> Tr
 def estimate_centring(x: np.ndarray) -> Transform:
     """Centre without whitening."""
     return Transform(check_vectors(x).mean(axis=0, dtype=np.float64), None)
+
+
+def estimate_scaling(x: np.ndarray) -> Transform:
+    """Centre, and give the columns one variance if some would otherwise set every vector's length."""
+    centring = estimate_centring(x)
+    variances = x[:: len(x) // 20_000 + 1].var(axis=0, dtype=np.float64)
+    alive = variances[variances > 0]
+    if not len(alive) or alive.max() <= DWARFING * np.quantile(alive, 0.75, method="lower"):
+        return centring
+    log.info("scaled the columns to one variance, since some dwarf the others")
+    return centring.then(np.diag(np.maximum(variances, np.quantile(alive, 0.1)) ** -0.5))
+
+
+def estimate_partial_whitening(x: np.ndarray) -> Transform:
+    """Centre, and scale the strong directions, which hold the channels, down to the mean variance."""
+    scaling = estimate_scaling(x)
+    y = scaling.apply(x)
+    return scaling.then(Spectrum.of(scatter(y, y.mean(axis=0, dtype=np.float64)), len(y)).capping())
+
+
+def span(x: np.ndarray, transform: Transform) -> np.ndarray | None:
+    """An orthonormal basis (K, rank) of the transformed vectors, if they are too few to fill their K dimensions."""
+    if len(x) >= transform.output_dim:
+        return None
+    y = transform.apply(x).astype(np.float64)
+    energy, mixtures = principal_axes(y @ y.T)
+    return y.T @ (mixtures / np.sqrt(energy))

@@ -34,10 +34,15 @@ from speakerbox.ivectors.gmm import Gmm, GmmAccumulator
 from speakerbox.plda.model import Plda
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
+from speakerbox.selftrain.factors import Factors, Metric
+from speakerbox.selftrain.state import State
+from speakerbox.selftrain.units import Units
 from speakerbox.vectors.neighbours import NeighbourPart
+from speakerbox.vectors.partition import Partition
 from speakerbox.vectors.similarity import Similarity
 from speakerbox.vectors.transform import Transform
 from speakerbox.workflows.ivectors import train_resumably
+from speakerbox.workflows.training import Share
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -55,6 +60,12 @@ TRANSFORM = Transform(ramp(3), ramp(3, 2))
 DIAGONAL = Gmm(np.array([0.25, 0.75]), ramp(2, 2), ramp(2, 2) + 1)
 UBM = Gmm(DIAGONAL.weights, DIAGONAL.means, np.array([[[2, 0.5], [0.5, 1]]] * 2), DIAGONAL)
 EXTRACTOR = Extractor(UBM, ramp(2, 2, 3, dtype=np.float32))
+EACH = np.int32([0, 1])
+STATE = State(
+    Units(TRANSFORM, True, ramp(2, 2), ramp(2), -EACH, EACH, EACH, EACH),
+    *(ramp(2), ramp(2, 2), EACH, Metric(ramp(2, 2), ramp(2)), Factors(ramp(2, 2), ramp(2), 0.125)),
+    *(Partition(EACH[:, None]), True, 0.25, ramp(2, 2), 1, True, 3, 2, False),
+)
 
 
 def plain(kind, value):
@@ -128,6 +139,8 @@ CASES = {
         (IDS, Similarity(ramp(2, 3), ramp(2))),
     ),
     "neighbours": plain("neighbours", NeighbourPart(1, 2, 2, np.array([0, 1]), np.array([[1 << 61 | 1], [1 << 61]]))),
+    "clusters": plain("clusters", STATE),
+    "share": plain("share", Share(1, 2, 2.5, ramp(2, 3, dtype=np.float32), np.int32([[1, 0, 1], [0, 1, 0]]))),
     "calibration": plain("calibration", Calibration(ramp(2), -1.5)),
     "calibration.durations": plain("calibration", Calibration(ramp(2), -1.5, ramp(2, 3), ramp(2, 2))),
     "within-covariance": plain("within-covariance", Within(UBM.covariances[0])),
@@ -220,7 +233,7 @@ def test_other_kinds_later_versions_and_cut_files_are_refused(name):
 def test_a_missing_part_is_never_a_traceback(name):
     with h5py.File(current_file(name)) as file:
         datasets = [key for key, item in file.items() if isinstance(item, h5py.Dataset)]
-    for key in set(datasets) - ({"matrix"} if name == "transform" else set()):  # that one is optional
+    for key in set(datasets) - {{"transform": "matrix", "clusters": "within", "share": "index"}.get(name)}:  # optional
         shutil.copy(current_file(name), "bad.h5")
         with h5py.File("bad.h5", "r+") as file:
             del file[key]

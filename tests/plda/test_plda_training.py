@@ -4,11 +4,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
-from speakerbox import InputError, PldaOptions, Transform, plda_scorer, read_plda, train_plda, write_vectors
+from speakerbox import (
+    InputError,
+    PldaOptions,
+    Transform,
+    cosine_scorer,
+    estimate_centring,
+    plda_scorer,
+    read_plda,
+    roc,
+    train_plda,
+    write_vectors,
+)
 from speakerbox.io.lists.text import write_rows
+from speakerbox.plda.denoising import denoise
 from speakerbox.plda.em import plda_em
-from speakerbox.plda.model import pair_factors
-from speakerbox.plda.shrinkage import COSINE
+from speakerbox.plda.model import Covariances, pair_factors
+from speakerbox.plda.shrinkage import COSINE, Estimate, Shrinkage
 from speakerbox.plda.statistics import speaker_stats
 
 PRESETS = pytest.mark.parametrize("preset", ["default", "paper"])
@@ -116,3 +128,52 @@ def test_the_command_needs_no_sorted_labels_and_names_missing_ones(run, tmp_path
         "no speaker for 2 of the 120 vectors: u118, u119" in run("plda-train", "x.ark", "utt2spk", "b", ok=False).stderr
     )
     assert "from 0 to 1" in run("plda-train", "--shrinkage=2,0", "x.ark", "utt2spk", "b", ok=False).stderr
+
+
+@pytest.mark.parametrize("steady", [0, 2])
+def test_denoising_takes_the_noise_and_leaves_steady_directions(steady):
+    rng = np.random.default_rng(0)
+    labels, variances = np.arange(600) // 2, np.where(np.arange(100) < steady, 0.03, 1)
+    x = np.sqrt(1.5 - variances) * rng.normal(size=(300, 100))[labels]
+    stats = speaker_stats(x + np.sqrt(variances) * rng.normal(size=(600, 100)), labels)
+    spectrum = np.linalg.eigvalsh(denoise(stats.moments(), stats.size, stats.freedom, stats.pairs).within)
+    if steady:
+        assert spectrum[:steady].max() < 0.05
+    else:  # the plain estimate's would run from 0.2 to 2.5
+        np.testing.assert_allclose(spectrum, 1, atol=0.15)
+
+
+@given(st.floats(0, 0.99), st.floats(0, 1))
+def test_shrinkage_equals_its_covariances_written_out(a, b):
+    *_, between, within = draw([1], 5, 5)
+    model = Estimate(Covariances(between, within), 1000).shrunk(Shrinkage(a, b))
+    share = np.trace(between) / np.trace(between + within)
+    within = (1 - a) * within + a * np.trace(within) / 5 * np.eye(5)
+    between = (1 - b) * between + b * share * ((1 - a) * between + within / (1 - a * share))
+    np.testing.assert_allclose(model.projection.T @ within @ model.projection, np.eye(5), atol=1e-8)
+    np.testing.assert_allclose(model.projection.T @ between @ model.projection, np.diag(model.psi), atol=1e-7)
+
+
+@pytest.mark.parametrize("shrinkage", [Shrinkage(0.5, 0.3), COSINE])
+def test_fewer_vectors_than_dimensions_leave_no_direction_out(shrinkage):
+    x, labels, *_ = draw([4] * 10, 90, 20)
+    model = train_plda(x, labels, PldaOptions(shrinkage=shrinkage))
+    between, within = model.covariances()
+    outside = np.linalg.svd(x - x.mean(axis=0))[2][40:].T
+    assert model.rank == 90
+    for covariance in between, within:  # the same small variance in every direction that training did not see
+        block = outside.T @ covariance @ outside
+        np.testing.assert_allclose(block, block[0, 0] * np.eye(50), atol=1e-9)
+        assert block[0, 0] > 0
+
+
+def test_few_speakers_never_end_far_behind_cosine():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        labels = np.arange(2000) // 10
+        x = rng.normal(size=(200, 60))[labels] + 1.5 * rng.normal(size=(2000, 60))
+        model, test, same = train_plda(x[:120], labels[:120]), x[1000:], labels[1000:, None] == labels[1000:]
+        pairs = np.triu_indices(1000, 1)
+        scorers = plda_scorer(model, test, test), cosine_scorer(test, test, transform=estimate_centring(x[:120]))
+        ours, cosine = (roc(scorer.matrix()[pairs], same[pairs]).eer().value for scorer in scorers)
+        assert ours < 1.1 * cosine

@@ -53,7 +53,7 @@ def test_too_few_vectors_for_the_papers_model_name_the_options_that_help(run):
     change_dev(lambda x: np.random.default_rng(0).normal(size=(len(x), 300)))
     stderr = run("plda-train", "--preset=paper", "dev.ark", "dev.utt2spk", "out").stderr
     assert "200 vectors of 300 dimensions have rank 199" in stderr
-    assert "at most 160 of 199 dimensions" in stderr and "--preset=default, or whiten with --dims" in stderr
+    assert "at most 160 of 199 dimensions" in stderr and "use the default preset, or whiten to fewer" in stderr
 
 
 def test_a_quantile_gives_each_round_its_own_preference(run):

@@ -1,82 +1,44 @@
-from __future__ import annotations
-
-import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from speakerbox.cli.clustering import _clustering
-from speakerbox.cli.command import command
+from speakerbox.cli.command import command, unused
 from speakerbox.cli.parameters import InputTable, OutputFile
 from speakerbox.cli.training import _training
 from speakerbox.cli.vectors import load_vectors
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from speakerbox.vectors.similarity import Similarity
-
-log = logging.getLogger(__name__)
 
 
 @command(
     example="""
     speakerbox plda-self-train ark:unlabelled.ark plda.h5
+    speakerbox plda-self-train --utt2reco=utt2reco --write-labels=utt2spk --report=report.json scp:xvector.scp plda.h5
     speakerbox plda-self-train --preset=paper --rounds=4 --max-iter=400 scp:ivectors.scp plda.h5
-    speakerbox plda-self-train --adapt=out-of-domain.h5 --known=some.utt2spk ark:unlabelled.ark plda.h5
     """
 )
-@_training.plda_options
-@click.option("--rounds", type=click.IntRange(1), help=f"Rounds of the loop.{_training.by_preset('rounds')}")
-@_training.beta_option
-@click.option(
-    "--clusterer", type=click.Choice(["ap", "ahc"]), default="ap", help="Affinity propagation or average linkage."
-)
-@click.option("--threshold", type=float, help="Where average linkage stops merging.")
-@_clustering.affinity_options
+@_training.hint_options
+@_training.result_options
+@_training.preset_option
+@_training.transform_option
+@_training.model_options
+@click.option("--num-em-iters", type=click.IntRange(1), help="EM iterations, for the paper preset.  [default: 10]")
+@_training.round_options
 @click.argument("vectors", type=InputTable("vectors"))
 @click.argument("model_out", type=OutputFile("plda"))
-def main(
-    vectors: str,
-    model_out: str,
-    rounds: int | None,
-    beta: float | None,
-    clusterer: str,
-    threshold: float | None,
-    **rest: Any,
-) -> None:
+def main(vectors: str, model_out: str, preset: str, **given: Any) -> None:
     """Learn PLDA from unlabelled vectors.
 
-    Each round clusters the vectors, trains PLDA on the clusters, and updates the similarity with its scores. The log
-    says what was chosen and why. Scores are not calibrated.
+    Each round clusters the vectors, trains PLDA on the clusters, and updates the similarity. Where too few speakers
+    recur, the model is cosine scoring. The log says what was chosen and why. Scores are not calibrated, but the report
+    gives thresholds.
     """
-    training = _training.Training(*map(rest.pop, _training.Training._fields))
-    given = {name for name, value in rest.items() if value is not None}
-    if given - {"num_speakers"} if clusterer == "ahc" else threshold is not None:
-        raise click.UsageError("--clusterer=ahc takes --threshold and --num-speakers; the other options are for ap")
-    from speakerbox.clustering.affinity import affinity_propagation
-    from speakerbox.clustering.agglomerative import average_linkage
-    from speakerbox.io.models.plda import write_plda
-    from speakerbox.io.models.similarity import write_clusters
-    from speakerbox.selftrain.loop import self_training_rounds
+    _training.refuse_for_paper(preset)
+    unused(f"with --preset={preset}", "write-confidence" if preset == "paper" else "num-em-iters")
+    from speakerbox.selftrain.loop import learn
+    from speakerbox.selftrain.settings import Settings
+    from speakerbox.workflows.training import read_hints, write_result
 
-    options, ap = training.options(), _clustering.ap_options(**rest)
-
-    def cluster(similarity: Similarity) -> np.ndarray:
-        result = (
-            average_linkage(similarity, threshold=threshold, num_speakers=ap.num_speakers)
-            if clusterer == "ahc"
-            else affinity_propagation(similarity, ap)
-        )
-        log.info("%s", result.summary())
-        return result.labels
-
-    ids, raw = load_vectors(vectors)
-    hints = training.hints(ids)
-    preprocessing = _training.load_transform(training.transform, options, raw)
-    *_, last = self_training_rounds(
-        raw, options, rounds=rounds, beta=beta, cluster=cluster, transform=preprocessing, hints=hints
-    )
-    if training.write_labels:
-        write_clusters(training.write_labels, ids, last.labels)
-    write_plda(model_out, last.model)
+    options, cluster = _training.plda_options(given, preset), _training.clusterer(given)
+    transform, (ids, raw) = _training.load_transform(given["transform"]), load_vectors(vectors)
+    hints = read_hints(ids, given["known"], given["utt2dur"], given["adapt"], given["utt2reco"])
+    result = learn(raw, Settings(options, hints, transform, given["rounds"], given["beta"], cluster))
+    write_result(result, ids, model_out, given["write_labels"], given["write_confidence"], given["report"])

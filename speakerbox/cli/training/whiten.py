@@ -30,9 +30,7 @@ def _parse_dims(ctx: click.Context, param: click.Parameter, text: str | None) ->
 @click.option("--transform", type=InputFile("transform"), help="Or apply this saved one.")
 @click.option("--dims", metavar="X:Y", callback=_parse_dims, help="Keep eigenvectors X to Y, from 1, strongest first.")
 @flag("--whiten", True, "With false, only centre and length-normalise.")
-@flag(
-    "--drop-channels", False, "In place of whitening, take out channels and dwarfing scales, as plda-self-train does."
-)
+@flag("--drop-channels", False, "Whiten partially: only scale the strong directions, which hold the channels, down.")
 @flag("--length-norm", None, "Scale each result to length 1.  [default: true, or as saved]")
 @click.option("--write-transform", type=OutputFile("transform"), help="Save the transform.")
 @click.argument("vectors_in", type=InputTable("vectors"), required=False)
@@ -60,14 +58,12 @@ def main(
         raise click.UsageError("give VECTORS_IN and VECTORS_OUT, or --write-transform")
     from speakerbox.io.models import plda as models
     from speakerbox.io.tables.access import write_vectors
-    from speakerbox.vectors.transform import estimate_centring, estimate_whitening
+    from speakerbox.vectors.transform import estimate_centring, estimate_partial_whitening, estimate_whitening
 
     if train:
         table = load_vectors(train)
         if drop_channels:
-            from speakerbox.selftrain.evidence import estimate_channel_removal
-
-            model = estimate_channel_removal(table.data)
+            model = estimate_partial_whitening(table.data)
         else:
             model = estimate_whitening(table.data, dims) if whiten else estimate_centring(table.data)
     else:

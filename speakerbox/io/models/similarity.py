@@ -64,8 +64,9 @@ def read_dense_similarity(path: str, size: int) -> DenseSimilarity:
 
 
 def write_clusters(name: str, ids: Sequence[str], labels: np.ndarray) -> None:
-    """Write cluster numbers as an utt2spk file."""
-    write_rows(name, ((key, f"cluster{label + 1:07d}") for key, label in zip(ids, labels.tolist(), strict=True)))
+    """Write cluster numbers as an utt2spk file. -1 is junk."""
+    names = ["junk", *(f"cluster{number:07d}" for number in range(1, labels.max() + 2))]
+    write_rows(name, zip(ids, map(names.__getitem__, (labels + 1).tolist()), strict=True))
 
 
 def write_report(name: str, report: dict[str, Any]) -> None:
