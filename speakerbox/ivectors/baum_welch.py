@@ -57,6 +57,8 @@ def batched(utterances: Iterable[Utterance], size: int) -> Iterator[list[Utteran
 def raw_sums(ubm: Gmm, utterances: Sequence[Utterance]) -> np.ndarray:
     """(U, C, sums_width): posterior-weighted sums of 1 and of x, measured from the UBM's centre, and then padding."""
     sums = np.zeros((len(utterances), ubm.size, sums_width(ubm)), np.float32)
+    # A few frames would not repay the loading of the compiled loop.
+    many = sum(len(frames.features) for _, frames in utterances) >= gmm.CHUNK_FRAMES
     blocks = (
         (u, frames.cut(rows))
         for u, (_, frames) in enumerate(utterances)
@@ -66,7 +68,7 @@ def raw_sums(ubm: Gmm, utterances: Sequence[Utterance]) -> np.ndarray:
     for group in grouped(blocks, lambda block: len(block[1].features), ubm.block_size):
         owners, parts = zip(*group, strict=True)
         frames, lengths = join_frames(parts), [len(part.features) for part in parts]
-        if not ubm.full and frames.posteriors is None:
+        if many and not ubm.full and frames.posteriors is None:
             add_sums(ubm.expand(frames.features), ubm.coefficients[1], np.repeat(owners, lengths), sums)
             continue
         joined = ubm.align(frames)
