@@ -63,6 +63,10 @@ class Command(click.Command):
         args = self.spell_out(args)
         given = [arg.partition("=") for arg in args[: _end_of_options(args)]]
         ctx.meta["typed"] = {name for name, _, _ in given}
+        for name, option in self.options().items():
+            if isinstance(option.type, Input | Output) and not option.multiple:  # noqa: SIM102
+                if len({value for key, equals, value in given if key == name and equals}) > 1:
+                    raise click.UsageError(f"{name} is given twice, and takes one file", ctx)
         configs = [value for name, equals, value in given if name == "--config" and equals]
         # The last value of an option wins, so the files go first.
         return super().parse_args(ctx, [arg for name in configs for arg in self.read_config(name)] + args)

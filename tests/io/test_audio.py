@@ -337,3 +337,12 @@ def test_short_utterances_can_be_left_out_but_not_all_of_them(run, tmp_path):
     error = run("compute-mfcc-feats", "--min-duration=3", ".", "out.ark", ok=False).stderr
     assert "all 2 utterances were skipped" in error
     assert list(table("out.ark")) == ["long"]
+
+
+def test_a_second_list_does_not_drop_the_first(run):
+    assert "given twice" in run("compute-mfcc-feats", "--segments=a", "--segments", "b", ".", "x.ark", ok=False).stderr
+
+
+def test_truncating_to_more_columns_than_there_are_is_refused(run):
+    Path("a.ark").write_text("u [\n 1 2\n 3 4 ]\n")
+    assert "fewer than --truncate=3" in run("add-deltas", "--truncate=3", "a.ark", "b.ark", ok=False).stderr
