@@ -17,10 +17,12 @@ MOSTLY_NOISE = 0.85  # smoothing starts where noise is this share of the shape, 
 EDGE = 0.9  # a variance under this share of the least that noise gives is real
 
 
-def denoise(covariances: Covariances, size: int, freedom: float, pairs: float, tell: bool = False) -> Covariances:
+def denoise(
+    covariances: Covariances, size: int, freedom: float, pairs: float, level: int = logging.INFO
+) -> Covariances:
     """Move `within` to its best fit a I + b total if the rest is noise, and then take the noise out of the total too.
 
-    Of `size` vectors, `within` has `freedom` vectors' worth, and `pairs` ordered pairs share a speaker. `tell` logs it.
+    Of `size` vectors, `within` has `freedom` vectors' worth, and `pairs` ordered pairs share a speaker.
     """
     between, within = covariances
     total = between + within
@@ -35,11 +37,8 @@ def denoise(covariances: Covariances, size: int, freedom: float, pairs: float, t
     # Part of the noise is in the total too, and so never entered `between`.
     smoothed = between - (1 - freedom / size) * change, within + change
     flatten = weight * min((_error(total) / size + _error(between) * pairs / size**2) / spread, 1)  # Ledoit and Wolf
-    if tell:
-        message = (
-            "dropped as sampling noise: %.0f%% of the within-speaker covariance's own shape, %.0f%% of the total's"
-        )
-        log.info(message, 100 * weight, 100 * flatten)
+    message = "dropped as sampling noise: %.0f%% of the within-speaker covariance's own shape, %.0f%% of the total's"
+    log.log(level, message, 100 * weight, 100 * flatten)
     return Covariances(*((1 - flatten) * covariance + flatten * isotropic(covariance) for covariance in smoothed))
 
 

@@ -6,11 +6,13 @@ trace. In the space where that is the identity and the between-speaker covarianc
 if speakers had that share in every direction. So b needs no new factorisation, and a = b = 1 is cosine scoring.
 """
 
+import logging
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from speakerbox.plda.denoising import denoise
 from speakerbox.plda.model import Covariances, diagonalise
 from speakerbox.vectors.transform import Spectrum, steepness
 
@@ -79,6 +81,12 @@ class Estimate:
     def spectrum(self) -> Spectrum:
         return Spectrum.of(self.covariances.between + self.covariances.within, self.count)
 
+    def denoise(self, freedom: int, pairs: int, level: int = logging.INFO) -> None:
+        """Drop what sampling noise explains from the covariances, but not from the spectrum."""
+        smooth = denoise(self.covariances, self.count, freedom, pairs, level) if freedom else self.covariances
+        if smooth is not self.covariances and self.spectrum:
+            self.covariances, self._factorised = smooth, {}
+
     def shrunk(self, shrinkage: Shrinkage, rank: int | None = None) -> Diagonal:
         """A cosine's vectors must first be whitened and normalised afresh."""
         between, within = self._with_sessions(shrinkage.sessions)
@@ -122,4 +130,4 @@ def usual_cosine(estimate: Estimate, speakers: int) -> Shrinkage:
     dim, steep = len(variances) + estimate.unseen, steepness(variances)
     if estimate.count <= dim or steep < FLAT or (steep > STEEP and 4 * speakers < dim):
         return COSINE
-    return replace(COSINE, whitening=0.25 if steep > STEEP else min(round(estimate.count / dim / 5, 1), 1.0))
+    return replace(COSINE, whitening=0.25 if steep > STEEP else min(round(0.1 + estimate.count / dim / 5, 1), 1.0))

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from speakerbox.plda.adaptation import adapted_covariances
-from speakerbox.plda.denoising import denoise
 from speakerbox.plda.model import Covariances, Plda
 from speakerbox.plda.shrinkage import COSINE, Estimate, Shrinkage, first_guess, usual_cosine
 from speakerbox.plda.statistics import SpeakerStats, speaker_stats
@@ -104,10 +103,9 @@ def train_plda(
     log.info("log-likelihood per vector by EM iteration: %s", " ".join(f"{value:.4f}" for value in objective))
 
     shrinkage = options.shrinkage or (None if adapt else preset.shrinkage)
-    if shrinkage is None:
-        covariances = denoise(covariances, stats.size, stats.freedom, stats.pairs, tell=True)
     estimate = Estimate(covariances, stats.size, prior, transform.output_dim - x.shape[1])
     if shrinkage is None:
+        estimate.denoise(stats.freedom, stats.pairs)
         shrinkage = _cross_validated(x, labels, stats, estimate)
     elif not shrinkage.within and stats.freedom < x.shape[1]:
         log.warning(
@@ -120,9 +118,7 @@ def train_plda(
 
 def _cross_validated(x: np.ndarray, labels: np.ndarray, stats: SpeakerStats, estimate: Estimate) -> Shrinkage:
     def estimate_without(rows: np.ndarray) -> Covariances:
-        held = speaker_stats(x[rows], number_groups(labels[rows]))
-        sizes = stats.size - held.size, stats.freedom - held.freedom, stats.pairs - held.pairs
-        return denoise(stats.moments(held), *sizes)
+        return stats.moments(speaker_stats(x[rows], number_groups(labels[rows])))
 
     validation, prior = Validation(x, labels, stats, estimate_without, estimate), estimate.prior
     if not validation.possible:

@@ -26,7 +26,7 @@ class Constants:
 
     # The model
     even_odds: float = 10.0  # the log odds at which a vector has about half its weight and confidence
-    unmerged: float = 0.55  # once more of the first round's clusters stay apart, they may be recordings
+    unmerged: float = 0.5  # once more of the first round's clusters stay apart, they may be recordings
     caution: float = 5.0  # the extra shrinkage for each unit of doubt about the clusters
     evidence: float = 2.0  # PLDA needs the first round to join so many vectors for each dimension
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from speakerbox.clustering.linkage import link
 from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.threads import one_blas_thread
 from speakerbox.selftrain import moves, units
 from speakerbox.selftrain.constants import CONSTANTS as C
 from speakerbox.selftrain.final import final_model
@@ -31,6 +32,7 @@ def check(settings: Settings) -> None:
         raise InputError("the default trains on clusters without EM; iterations are for labels or the paper preset")
 
 
+@one_blas_thread()
 def start(raw: np.ndarray, settings: Settings) -> State:
     transform = settings.transform or settings.options.transform(raw)
     return State.first(raw, units.Units.of(raw, transform, settings.hints, own_mean=not settings.transform))
@@ -40,6 +42,7 @@ def first_similarity(raw: np.ndarray, settings: Settings) -> Similarity:
     return start(raw, settings).unit_similarity(raw)
 
 
+@one_blas_thread()
 def step(raw: np.ndarray, state: State, settings: Settings, lists: Neighbours | None = None) -> State:
     """One round, which uses the state's factors up. Jobs may have found the `lists` of nearest clusters."""
     lists = lists or state.search()
@@ -103,10 +106,12 @@ def _level_above(raw: np.ndarray, state: State) -> np.ndarray | None:
     return groups
 
 
+@one_blas_thread()
 def finish(raw: np.ndarray, state: State, settings: Settings) -> Result:
     return final_model(raw, state, settings)
 
 
+@one_blas_thread()
 def train_on_clusters(raw: np.ndarray, clusters: np.ndarray, settings: Settings) -> Result:
     """Take another clusterer's result as the first round."""
     state = start(raw, settings)

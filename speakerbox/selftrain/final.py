@@ -48,7 +48,7 @@ def final_model(raw: np.ndarray, state: State, settings: Settings) -> Result:
     if state.least and units.recording is not None:
         sessions, unresolved = _between_recordings(x, labels, x.first(units.recording), stats), 0.0
     else:
-        unresolved = min(1, C.caution * doubt * float(np.clip((state.unmerged - C.unmerged) / 0.15, 0, 1)))
+        unresolved = min(1, C.caution * doubt * float(np.clip((state.unmerged - C.unmerged) / 0.1, 0, 1)))
         sessions = unresolved * _between_neighbours(stats, lists)
     prior = adapted_covariances(adapt, units.transform, stats.total / stats.size) if adapt else None
     estimate = Estimate(stats.moments(), stats.size, prior, units.transform.output_dim - len(stats.mean), sessions)
@@ -61,6 +61,8 @@ def final_model(raw: np.ndarray, state: State, settings: Settings) -> Result:
     shrinkage, reason = options.shrinkage, "That shrinkage was asked for."
     if not shrinkage:
         shrinkage, reason = _choose(validation, estimate, stats, state.evident, doubt, unresolved)
+    if not options.shrinkage:  # a model that follows the noise in its covariances has found clusters that confirm it
+        estimate.denoise(stats.freedom, stats.pairs)
     report = {
         **describe_speakers(clusters),
         "copies": int(x.sizes.sum()) - len(x),
@@ -83,11 +85,11 @@ def _choose(
     """Held-out clusters flatter the model that found them, so they may add shrinkage or veto it, and never take any."""
     dim, adapting, recurring = len(stats.mean), estimate.prior is not None, validation.speakers
     cosine = usual_cosine(estimate, len(stats.counts))
+    if validation.possible and cosine.whitening > 0.25:  # wrong clusters follow the strong directions, so never less
+        cosine = validation.improve(cosine, "whitening", only_more=True)
     if not (validation.possible and (evident or adapting)):
         reason = f"Too few vectors clearly repeat a speaker to learn PLDA in {dim + estimate.unseen} dimensions."
         return replace(COSINE, prior=TRUSTED_PRIOR) if adapting else cosine, reason
-    if cosine.whitening >= 0.5:
-        cosine = validation.improve(cosine, "whitening")
     if unresolved > 0.6 and recurring < 2.5 * dim and not adapting:
         return cosine, "Few clusters merged, so they may be recordings, and they are too few to tell."
     choice = first_guess(estimate.spectrum.variances, stats.counts)

@@ -1,5 +1,6 @@
 """What the default method hands from round to round, and the two thresholds for a merge that follow from it."""
 
+import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,7 +32,7 @@ class State:
     nested: bool  # junk, copies and recordings have been dealt with
     least: float  # above 0 where units are recordings: the cosine below which they never merge
     within: np.ndarray | None = None  # the covariance behind the metric
-    first_count: int = 0  # of clusters with several units, after the first round
+    first_count: float = 0.0  # of the first round's clusters, had it grouped all units as it grouped most
     evident: bool = False  # the first round, which no model could flatter, found enough to train on
     number: int = 0  # of rounds done
     level_start: int = 0  # the round after which the clusters last turned out to be recordings
@@ -51,13 +52,14 @@ class State:
         labels = number_groups(respect(labels, self.known) if self.units.known.max() >= 0 else labels).astype(np.int32)
         stats, metric, within = self.stats(raw, labels), self.metric, self.within
         if not self.number:
-            self.first_count = int(np.sum(stats.counts > 1))
+            self.first_count = float(np.sum(stats.counts > 1) / max(np.mean(stats.counts[labels] > 1), 1e-9))
             freedom = self.units.original.max() + 1 - len(stats.counts)  # given recordings are evidence too
             self.evident |= bool(freedom > max(C.evidence * len(self.mean), stats.size / 4))
         if stats.freedom and len(stats.counts) > 1:
             between, new = stats.moments()
             within = new if within is None or not beta else beta * within + (1 - beta) * new
             estimate = Estimate(Covariances(between + new - within, within), stats.size)
+            estimate.denoise(stats.freedom, stats.pairs, logging.DEBUG)
             # On less evidence a model would follow its own noise, and then find the clusters that confirm it.
             metric = Metric.trained(estimate, stats.counts) if self.evident else metric.rescaled(estimate.covariances)
         factors = Factors.of(stats, metric)

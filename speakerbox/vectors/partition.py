@@ -93,17 +93,25 @@ def _keep_greatest(
     scores: np.ndarray, lists: np.ndarray, barred: np.ndarray, columns: np.ndarray, index: np.ndarray, value: np.ndarray
 ) -> None:
     """Merge row r of the scores, but for the column named barred[r], into the descending list lists[r]."""
-    last = index.shape[1] - 1
+    last, width = index.shape[1] - 1, scores.shape[1]
+    flags = np.zeros(-(-width // 8) * 8, np.uint8)
+    words = flags.view(np.uint64)
     for r in range(len(scores)):
-        best, values = index[lists[r]], value[lists[r]]
-        for start in range(0, scores.shape[1], 32):
-            run, floor, hits = scores[r, start : start + 32], values[last], 0
-            for score in run:  # without a branch, so that it is done in vector registers
-                hits += score > floor
-            for j in range(len(run) if hits else 0):
-                if run[j] > values[last] and columns[start + j] != barred[r]:
-                    at = last
-                    while at and values[at - 1] < run[j]:
-                        best[at], values[at] = best[at - 1], values[at - 1]
-                        at -= 1
-                    best[at], values[at] = columns[start + j], run[j]
+        at_list, row = lists[r], scores[r]
+        # Few scores reach the list, so flag them without a branch, in vector registers, and skip eight at a time.
+        # An empty list would let all through, so its row is taken in growing runs.
+        start, stop = 0, width if value[at_list, last] > -1 else min(width, 32)
+        while start < width:
+            floor, run, marks = value[at_list, last], row[start:stop], flags[start:stop]
+            for j in range(len(run)):
+                marks[j] = run[j] > floor
+            for word in range(start // 8, (stop + 7) // 8):
+                if words[word]:
+                    for j in range(8 * word, min(8 * word + 8, stop)):
+                        score, at = row[j], last
+                        if score > value[at_list, last] and columns[j] != barred[r]:
+                            while at and value[at_list, at - 1] < score:
+                                index[at_list, at], value[at_list, at] = index[at_list, at - 1], value[at_list, at - 1]
+                                at -= 1
+                            index[at_list, at], value[at_list, at] = columns[j], score
+            start, stop = stop, min(width, 4 * stop)

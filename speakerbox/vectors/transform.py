@@ -94,7 +94,7 @@ def principal_axes(covariance: np.ndarray, floor: float = DEAD) -> tuple[np.ndar
 
 def steepness(variances: np.ndarray) -> float:
     """1 - effective rank / dimension: 0 for white vectors, and 0.7 to 0.95 for neural embeddings."""
-    return float(1 - variances.mean() ** 2 / np.mean(variances**2))
+    return max(float(1 - variances.mean() ** 2 / np.mean(variances**2)), 0.0)
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ EACH = np.int32([0, 1])
 STATE = State(
     Units(TRANSFORM, True, ramp(2, 2), ramp(2), -EACH, EACH, EACH, EACH),
     *(ramp(2), ramp(2, 2), EACH, Metric(ramp(2, 2), ramp(2)), Factors(ramp(2, 2), ramp(2), 0.125)),
-    *(Partition(EACH[:, None]), True, 0.25, ramp(2, 2), 1, True, 3, 2, False),
+    *(Partition(EACH[:, None]), True, 0.25, ramp(2, 2), 1.5, True, 3, 2, False),
 )
 
 
