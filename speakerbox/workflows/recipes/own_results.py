@@ -42,7 +42,7 @@ def _training(report: dict) -> Iterator[str]:
     yield f"The model scores by **{backend}**. {escape(report['reason'])}"
     rows = [
         "`default/final.h5` | The model, for `plda-score` and `plda-search`",
-        "`default/utt2spk` | Each utterance's cluster, which stands for its speaker",
+        "`default/utt2spk` | Each utterance's cluster, which stands for its speaker, or `junk`",
         "`default/confidence` | How far to trust that label, from 0 to 1",
     ]
     yield "\n".join(f"| {row} |" for row in ["File | Content", "--- | ---", *rows])
