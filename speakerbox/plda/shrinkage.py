@@ -121,13 +121,16 @@ class Estimate:
         return *diagonalise(Covariances(between, within)), unseen
 
 
-def usual_cosine(estimate: Estimate, speakers: int) -> Shrinkage:
-    """Whitening needs more vectors than dimensions, and does nothing for vectors that are white already.
+def usual_cosine(estimate: Estimate, speakers: int) -> tuple[Shrinkage, bool]:
+    """The cosine that usually suits such vectors, and whether more whitening could be right.
 
-    On a steep spectrum it inflates nearly dead directions, and takes out those in which a few speakers differ.
+    Whitening needs more vectors than dimensions, and does nothing for vectors that are white already. It takes out
+    the directions in which a few speakers differ, and inflates the nearly dead ones of neural embeddings.
     """
     variances = estimate.spectrum.variances
     dim, steep = len(variances) + estimate.unseen, steepness(variances)
-    if estimate.count <= dim or steep < FLAT or (steep > STEEP and 4 * speakers < dim):
-        return COSINE
-    return replace(COSINE, whitening=0.25 if steep > STEEP else min(round(0.1 + estimate.count / dim / 5, 1), 1.0))
+    if estimate.count <= dim or steep < FLAT:
+        return COSINE, False
+    if steep > STEEP and np.quantile(variances, 0.1) < np.median(variances) / 2:  # channels alone leave a level floor
+        return replace(COSINE, whitening=0.25 * (4 * speakers >= dim)), False
+    return replace(COSINE, whitening=round(min(0.1 + estimate.count / dim / 5, 0.2 + speakers / dim, 1), 1)), True

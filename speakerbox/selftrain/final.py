@@ -40,7 +40,7 @@ def final_model(raw: np.ndarray, state: State, settings: Settings) -> Result:
     certainty = np.where(state.known >= 0, 1, (lead + 1) / (lead + C.even_odds))
 
     weight = state.units.weight * state.units.of_vectors(certainty)
-    units = replace(state.units, weight=weight, basis=None if adapt else state.units.basis)
+    units = replace(state.units, weight=weight, voice=None, basis=None if adapt else state.units.basis)
     x = units.pooled(raw, units.original)  # copies count once, and the vectors of a recording each
     x.weights /= x.weights.mean()
     labels = x.first(clusters)
@@ -84,8 +84,8 @@ def _choose(
 ) -> tuple[Shrinkage, str]:
     """Held-out clusters flatter the model that found them, so they may add shrinkage or veto it, and never take any."""
     dim, adapting, recurring = len(stats.mean), estimate.prior is not None, validation.speakers
-    cosine = usual_cosine(estimate, len(stats.counts))
-    if validation.possible and cosine.whitening > 0.25:  # wrong clusters follow the strong directions, so never less
+    cosine, open_ended = usual_cosine(estimate, len(stats.counts))
+    if validation.possible and open_ended:  # wrong clusters follow the strong directions, so never less
         cosine = validation.improve(cosine, "whitening", only_more=True)
     if not (validation.possible and (evident or adapting)):
         reason = f"Too few vectors clearly repeat a speaker to learn PLDA in {dim + estimate.unseen} dimensions."
@@ -101,7 +101,7 @@ def _choose(
     # The clusters cannot grade these last steps, which are taken in case they are wrong.
     flatten = min(0.9, 0.9 * unresolved + C.caution * doubt * steepness(estimate.spectrum.variances))
     within, between = 1 - (1 - choice.within) * (1 - unresolved / 4), 1 - (1 - choice.between) * (1 - flatten)
-    if unresolved > 0.3 and cosine.whitening >= 0.5:
+    if unresolved > 0.3 and open_ended:
         choice = replace(choice, whitening=cosine.whitening)
     reason = f"{recurring} speakers recur, which is enough to learn from."
     if unresolved > 0.5:

@@ -30,7 +30,7 @@ def reassign(raw: np.ndarray, state: State, labels: np.ndarray, candidates: np.n
     fit, stats = best_fits(raw, state, labels, candidates)
     grouped, deviation = stats.counts[labels] > 1, deviations(fit.cosine, state.factors.spread)
     # The more units belong to some cluster, the less it takes to believe that this one does.
-    chance = chance_level(deviation, len(stats.counts), C.false_discoveries) - grouped.mean()
+    chance = chance_level(deviation, len(stats.counts), C.false_discoveries) - state.evident * grouped.mean()
     floor = C.stay * np.sqrt(state.metric.reliability(np.ones(1)) * state.metric.reliability(stats.weights))
     fits = (deviation > chance) & (fit.cosine > np.maximum(floor[fit.best], state.least))
     alone = np.where(grouped, len(floor) + np.arange(len(labels)), labels)

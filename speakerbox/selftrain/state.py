@@ -10,6 +10,7 @@ from speakerbox.plda.model import Covariances
 from speakerbox.plda.shrinkage import Estimate
 from speakerbox.plda.statistics import SpeakerStats
 from speakerbox.runtime.jobs import Job
+from speakerbox.selftrain.channels import without_channels
 from speakerbox.selftrain.constants import CONSTANTS as C
 from speakerbox.selftrain.factors import Factors, Metric, chance_level, deviations
 from speakerbox.selftrain.settings import respect
@@ -41,6 +42,8 @@ class State:
     @classmethod
     def first(cls, raw: np.ndarray, units: Units, nested: bool = False, least: float = 0.0) -> "State":
         """Each unit is a cluster."""
+        if not least:  # a set of recordings is too small to tell, and keeps what its vectors showed
+            units = replace(units, voice=without_channels(replace(units, voice=None).pooled(raw)))
         x = units.pooled(raw)
         (mean, total), labels = x.moments(), np.arange(len(x), dtype=np.int32)
         metric = Metric.first(total, len(x))
@@ -54,7 +57,7 @@ class State:
         if not self.number:
             self.first_count = float(np.sum(stats.counts > 1) / max(np.mean(stats.counts[labels] > 1), 1e-9))
             freedom = self.units.original.max() + 1 - len(stats.counts)  # given recordings are evidence too
-            self.evident |= bool(freedom > max(C.evidence * len(self.mean), stats.size / 4))
+            self.evident |= bool(freedom > max(C.evidence * len(self.mean), stats.size / 8))
         if stats.freedom and len(stats.counts) > 1:
             between, new = stats.moments()
             within = new if within is None or not beta else beta * within + (1 - beta) * new

@@ -31,6 +31,7 @@ class Units:
     recording: np.ndarray | None
     original: np.ndarray  # the same for all copies of one vector; none for junk
     unit: np.ndarray  # none for junk
+    voice: np.ndarray | None = None  # a basis of the directions that are not channels
 
     @classmethod
     def of(cls, raw: np.ndarray, transform: Transform, hints: Hints, own_mean: bool = False) -> "Units":
@@ -42,7 +43,9 @@ class Units:
         return cls(transform, own_mean, basis, weight, known.astype(np.int32), hints.recordings, each, each)
 
     def pooled(self, raw: np.ndarray, group: np.ndarray | None = None) -> Pooled:
-        return Pooled(raw, self.transform.then(self.basis), self.unit if group is None else group, self.weight)
+        return Pooled(
+            raw, self.transform.then(self.basis).then(self.voice), self.unit if group is None else group, self.weight
+        )
 
     def of_vectors(self, values: np.ndarray, junk: int = -1) -> np.ndarray:
         """Each vector's value, given each unit's."""
@@ -70,7 +73,7 @@ def find_junk(raw: np.ndarray, units: Units, whitening: np.ndarray, lists: Neigh
     A blob is a group far larger than the others in which the squared distances to neighbours are under `spread` of
     those between any two vectors. Lengths count here, since a large blob draws the mean to itself.
     """
-    plain = replace(units.transform.then(units.basis).then(whitening), length_norm=False)
+    plain = replace(units.transform.then(units.basis).then(units.voice).then(whitening), length_norm=False)
     y = Pooled(raw, plain, units.unit, units.weight)
     scale = np.float32(1 / (np.abs(y[np.arange(0, len(y), len(y) // 100 + 1)]).max() or 1))
     lengths = np.concatenate(list(y.map(lambda _, rows: np.linalg.norm(rows * scale, axis=1))))

@@ -62,7 +62,7 @@ UBM = Gmm(DIAGONAL.weights, DIAGONAL.means, np.array([[[2, 0.5], [0.5, 1]]] * 2)
 EXTRACTOR = Extractor(UBM, ramp(2, 2, 3, dtype=np.float32))
 EACH = np.int32([0, 1])
 STATE = State(
-    Units(TRANSFORM, True, ramp(2, 2), ramp(2), -EACH, EACH, EACH, EACH),
+    Units(TRANSFORM, True, ramp(2, 2), ramp(2), -EACH, EACH, EACH, EACH, ramp(2, 1)),
     *(ramp(2), ramp(2, 2), EACH, Metric(ramp(2, 2), ramp(2)), Factors(ramp(2, 2), ramp(2), 0.125)),
     *(Partition(EACH[:, None]), True, 0.25, ramp(2, 2), 1.5, True, 3, 2, False),
 )

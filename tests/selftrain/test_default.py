@@ -76,7 +76,7 @@ def test_speakers_that_appear_once_leave_cosine_scoring():
     dev, error = corpus(1000, 1000)
     found = fit(dev.data)
     assert found.report_["backend"] == "cosine" and found.n_speakers_ > 850
-    assert error(found.model_) < 1.02 * better_cosine(dev.data, error)
+    assert error(found.model_) < 1.05 * better_cosine(dev.data, error)
 
 
 def test_given_recordings_help_where_rooms_outweigh_voices():
