@@ -19,7 +19,7 @@ QUERIES = 3000
 def without_channels(x: Pooled) -> np.ndarray | None:
     """An orthonormal basis of the directions to cluster in, or None for all.
 
-    Left in, a channel would choose the first links, PLDA would learn that it never varies, and it would choose the rest.
+    Left in, a channel would choose the first links, PLDA would find it constant, and it would choose the rest.
     """
     sample = x[np.arange(0, len(x), len(x) // SAMPLE + 1)]
     sample -= sample.mean(axis=0)

@@ -60,7 +60,7 @@ def final_model(raw: np.ndarray, state: State, settings: Settings) -> Result:
     validation = Validation(x, labels, stats, estimate_without, estimate, families)
     shrinkage, reason = options.shrinkage, "That shrinkage was asked for."
     if not shrinkage:
-        shrinkage, reason = _choose(validation, estimate, stats, state.evident, doubt, unresolved)
+        shrinkage, reason = _choose(validation, estimate, stats, state, doubt, unresolved)
     if not options.shrinkage:  # a model that follows the noise in its covariances has found clusters that confirm it
         estimate.denoise(stats.freedom, stats.pairs)
     report = {
@@ -80,18 +80,21 @@ def final_model(raw: np.ndarray, state: State, settings: Settings) -> Result:
 
 
 def _choose(
-    validation: Validation, estimate: Estimate, stats: SpeakerStats, evident: bool, doubt: float, unresolved: float
+    validation: Validation, estimate: Estimate, stats: SpeakerStats, state: State, doubt: float, unresolved: float
 ) -> tuple[Shrinkage, str]:
     """Held-out clusters flatter the model that found them, so they may add shrinkage or veto it, and never take any."""
     dim, adapting, recurring = len(stats.mean), estimate.prior is not None, validation.speakers
-    cosine, open_ended = usual_cosine(estimate, len(stats.counts))
+    climbed = state.level_start > 0
+    cosine, open_ended = usual_cosine(estimate, round(state.first_count) if climbed else len(stats.counts))
     if validation.possible and open_ended:  # wrong clusters follow the strong directions, so never less
         cosine = validation.improve(cosine, "whitening", only_more=True)
-    if not (validation.possible and (evident or adapting)):
+    if not (validation.possible and state.evident):
         reason = f"Too few vectors clearly repeat a speaker to learn PLDA in {dim + estimate.unseen} dimensions."
         return replace(COSINE, prior=TRUSTED_PRIOR) if adapting else cosine, reason
     if unresolved > 0.6 and recurring < 2.5 * dim and not adapting:
         return cosine, "Few clusters merged, so they may be recordings, and they are too few to tell."
+    if climbed and open_ended and 4 * recurring < dim and not adapting:
+        return cosine, "The recordings fall into so few groups that these may be channels."
     choice = first_guess(estimate.spectrum.variances, stats.counts)
     if adapting:
         choice = validation.improve(replace(choice, prior=choice.between), "prior")

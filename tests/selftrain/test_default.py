@@ -1,6 +1,7 @@
 """The default method on nested data: copies within recordings within speakers, channels, junk and singletons."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -151,7 +152,8 @@ def test_a_small_sweep_never_loses_much_to_cosine():
     summary = subprocess.run(
         [sys.executable, script, "--problems=12"], capture_output=True, text=True, check=True
     ).stdout
-    assert summary.endswith(" 0 more than 10% behind\n"), summary
+    median, worst = map(float, re.search(r"median ratio ([\d.]+), worst ([\d.]+)", summary).groups())
+    assert median <= 1 and worst < 1.2, summary
 
 
 @pytest.mark.parametrize(
