@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from speakerbox.clustering.agglomerative import average_linkage as average_linkage
     from speakerbox.clustering.agglomerative import dendrogram as dendrogram
     from speakerbox.clustering.graph import neighbour_graph as neighbour_graph
+    from speakerbox.corpora.simulate import Population as Population
+    from speakerbox.corpora.simulate import simulate as simulate
     from speakerbox.evaluation.calibration import Calibration as Calibration
     from speakerbox.evaluation.calibration import train_calibration as train_calibration
     from speakerbox.evaluation.metrics import OperatingPoint as OperatingPoint
@@ -63,6 +65,7 @@ _MODULES = {
     "clustering.affinity": "ApOptions affinity_propagation",
     "clustering.agglomerative": "average_linkage dendrogram",
     "clustering.graph": "neighbour_graph",
+    "corpora.simulate": "Population simulate",
     "evaluation.calibration": "Calibration train_calibration",
     "evaluation.metrics": "OperatingPoint Roc actual_dcf cllr roc",
     "features.mfcc": "MfccOptions",

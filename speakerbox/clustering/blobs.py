@@ -60,6 +60,8 @@ def _find_blobs(graph: NeighbourGraph, preference: float | None) -> np.ndarray |
         row = s.block(np.array([seed]))[0]
         row[seed] = first[seed]
         members = np.flatnonzero(row >= first[seed] - radius)
+        if np.median(first[members]) > first[seed] + 3 * radius:  # an outlier is equally far from all, so flat too
+            continue
         seen[members] = True
         # The members must be near each other too, not just equally far from the seed.
         if np.median(s.block(members[[row[members].argmin()]], members)) < first[seed] - 3 * radius:

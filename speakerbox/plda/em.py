@@ -9,8 +9,10 @@ from scipy.linalg import cholesky, lapack
 from speakerbox.plda.model import Covariances, diagonalise, isotropic
 from speakerbox.plda.statistics import RIDGE, SpeakerStats
 from speakerbox.runtime.progress import progress
+from speakerbox.runtime.threads import one_blas_thread
 
 
+@one_blas_thread()
 def inverse_root(covariance: np.ndarray) -> np.ndarray:
     """The upper triangular A with A^T covariance A = I."""
     return lapack.dtrtri(cholesky(covariance, check_finite=False))[0]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.threads import one_blas_thread
 from speakerbox.vectors.transform import BLOCK, Transform, as_matrix
 
 
@@ -14,6 +15,7 @@ class Covariances(NamedTuple):
     within: np.ndarray  # Sigma
 
 
+@one_blas_thread()  # scipy's BLAS and numpy's would otherwise spin on each other's cores
 def diagonalise(covariances: Covariances) -> tuple[np.ndarray, np.ndarray]:
     """P and psi, descending, with P^T within P = I and P^T between P = diag(psi). Psi below rounding becomes 0."""
     from scipy.linalg import eigh

@@ -7,6 +7,7 @@ from sklearn.cluster import AffinityPropagation
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
+import speakerbox as sb
 from speakerbox.clustering.affinity import ApOptions, affinity_propagation
 from speakerbox.clustering.graph import NeighbourGraph, distinct_points, neighbour_graph
 from speakerbox.clustering.messages import Messages
@@ -244,3 +245,12 @@ def test_how_low_impossible_pairs_are_marked_does_not_matter():
     s = cosine_similarity(rng.normal(size=(30, 20)).repeat(10, axis=0) + rng.normal(size=(300, 20))).block()
     low, lowest = (cluster(DenseSimilarity(np.where(s > 0.2, s, mark)), preference=0) for mark in (-10, -1e30))
     assert partition(lowest.labels) == partition(low.labels)
+
+
+def test_an_outlier_that_whitening_sets_apart_is_no_blob():
+    rng = np.random.default_rng(0)
+    x = np.column_stack(
+        [rng.normal(size=(40, 30))[np.arange(400) // 10] + 0.5 * rng.normal(size=(400, 30)), np.eye(400, 1)]
+    )
+    labels = sb.affinity_propagation(sb.cosine_similarity(sb.estimate_whitening(x).apply(x))).labels
+    assert 35 <= labels.max() + 1 <= 45
