@@ -9,11 +9,13 @@ if speakers had that share in every direction. So b needs no new factorisation, 
 import logging
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 
 from speakerbox.plda.denoising import denoise
 from speakerbox.plda.model import Covariances, diagonalise
+from speakerbox.runtime.errors import InputError
 from speakerbox.vectors.transform import Spectrum, steepness
 
 COSINE_PSI = 0.5  # any value ranks single trials alike; this one is usual for a speaker's share of the variance
@@ -29,6 +31,10 @@ class Shrinkage:
     prior: float = 0.0  # of an out-of-domain model, in both covariances
     whitening: float = 0.0  # gamma: 0 shrinks toward centred cosine scoring, 1 toward whitened
     sessions: float = 0.0  # of a covariance between recordings that the labels do not show
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(value, Real) and 0 <= float(value) <= 1 for value in vars(self).values()):
+            raise InputError(f"expected weights from 0 to 1, got {self!r}")
 
     @property
     def is_cosine(self) -> bool:

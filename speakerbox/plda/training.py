@@ -154,6 +154,8 @@ def build_plda(
         rest = np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :]
         mean, projection = basis @ mean, np.hstack([basis @ projection, diagonal.unseen_scale * rest])
         psi = np.r_[psi, np.full(rest.shape[1], diagonal.unseen_psi)]
+    if shrinkage.is_cosine and rank:
+        log.warning("cosine scoring has no speaker subspace, so the rank is not limited")
     if shrinkage.is_cosine:
         mean, transform = np.zeros_like(mean), replace(transform, length_norm=True)
     if shrinkage.is_cosine and (exponent := -shrinkage.whitening / 2):

@@ -21,6 +21,8 @@ def without_channels(x: Pooled) -> np.ndarray | None:
 
     Left in, a channel would choose the first links, PLDA would find it constant, and it would choose the rest.
     """
+    if not 4 <= x.transform.output_dim < len(x) / 2:
+        return None
     sample = x[np.arange(0, len(x), len(x) // SAMPLE + 1)]
     sample -= sample.mean(axis=0)
     spectrum = Spectrum.of((sample.T @ sample).astype(np.float64), len(sample))

@@ -16,7 +16,7 @@ from speakerbox.runtime.threads import one_blas_thread
 from speakerbox.selftrain import moves, units
 from speakerbox.selftrain.constants import CONSTANTS as C
 from speakerbox.selftrain.final import final_model
-from speakerbox.selftrain.settings import Hints, Result, Settings
+from speakerbox.selftrain.settings import Hints, Result, Settings, run_clusterer
 from speakerbox.selftrain.state import State
 from speakerbox.vectors.neighbours import Neighbours
 from speakerbox.vectors.similarity import Similarity
@@ -49,7 +49,7 @@ def step(raw: np.ndarray, state: State, settings: Settings, lists: Neighbours | 
     if not state.nested and (restarted := _nest(raw, state, lists)):
         return restarted
     if settings.cluster:
-        labels = settings.cluster(state.unit_similarity(raw))
+        labels = run_clusterer(settings.cluster, state.unit_similarity(raw))
         return state.trained(raw, labels, settings.beta, finished=state.number + 1 >= (settings.rounds or 3))
     state = _round(raw, state, lists, settings)
     log.info("round %d: %s", state.number, state)
@@ -66,7 +66,8 @@ def _nest(raw: np.ndarray, state: State, lists: Neighbours) -> State | None:
         state.release()
         return State.first(raw, units.without(raw, state.units, junk))
     least = max(C.copies, 2 * (chance := state.chance(lists)) / (1 + chance**2))  # twice as many deviations as chance
-    if copied := np.mean(lists.value.max(axis=1, initial=-1) > least) > 0.05:
+    # Very clean speakers reach that too, so the nearest copy must be well above it.
+    if copied := np.mean(lists.value.max(axis=1, initial=-1) > (1 + least) / 2) > 0.05:
         state = State.first(raw, units.join_copies(state.units, state.release(), lists, least), nested=True)
     if state.units.recording is None:
         return state if copied else None

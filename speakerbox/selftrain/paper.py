@@ -10,7 +10,7 @@ import numpy as np
 from speakerbox.plda.model import Plda, pair_factors
 from speakerbox.plda.training import train_plda
 from speakerbox.runtime.errors import InputError
-from speakerbox.selftrain.settings import Result, Settings, describe_speakers, respect
+from speakerbox.selftrain.settings import Result, Settings, describe_speakers, respect, run_clusterer
 from speakerbox.vectors.duplicates import keep_twins_equal
 from speakerbox.vectors.groups import number_groups
 from speakerbox.vectors.similarity import Similarity, cosine_similarity, fuse, rescale
@@ -53,7 +53,7 @@ def step(raw: np.ndarray, state: State, settings: Settings) -> State:
         beta = BETA if settings.beta is None else settings.beta
         similarity = update_similarity(similarity, pair_scores(state.result.model, raw), raw, beta)
     log.info("round %d of %d", number, rounds)
-    clusters = (settings.cluster or _affinity_propagation)(similarity)
+    clusters = run_clusterer(settings.cluster or _affinity_propagation, similarity)
     result = train_on_clusters(raw, clusters, replace(settings, transform=state.transform))
     return State(state.transform, similarity, number, clusters, result, number == rounds)
 

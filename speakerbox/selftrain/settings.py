@@ -45,11 +45,13 @@ class Hints:
 
 def _numbered(names: Any, what: str) -> np.ndarray:
     """Numbers from 0, and -1 for the unknown."""
-    names = np.asarray(names)
+    given, names = names, np.asarray(names)
+    if names.dtype.kind == "U":  # numpy would make the text "nan" of a NaN among names
+        names = np.asarray(given, object)
     if names.ndim != 1:
         raise InputError(f"expected {what} as a list with a name for each vector, got shape {names.shape}")
     if names.dtype.kind in "iuf":
-        named = names >= 0
+        named = (names != -1) & (names == names)
     else:
         named = np.array([name == name and name not in (None, "", -1, "-1") for name in names.tolist()], bool)
         names = names.astype(str)
@@ -93,6 +95,14 @@ def describe_speakers(labels: np.ndarray) -> dict[str, Any]:
     sizes = np.sort(np.bincount(labels[labels >= 0]))[::-1]
     counts = {"vectors": len(labels), "speakers": len(sizes), "singletons": int(np.sum(sizes == 1))}
     return {**counts, "junk": int(np.sum(labels < 0)), "cluster_sizes": sizes.tolist()}
+
+
+def run_clusterer(cluster: Clusterer, similarity: Similarity) -> np.ndarray:
+    """Cluster numbers from 0. A row with the label -1, which is noise to scikit-learn's clusterers, stands alone."""
+    labels = _numbered(cluster(similarity), "the clusterer's labels")
+    if len(labels) != len(similarity):
+        raise InputError(f"expected a label for each of the similarity's {len(similarity)} rows, got {len(labels)}")
+    return np.where(labels < 0, labels.max() + np.cumsum(labels < 0), labels)
 
 
 def respect(labels: np.ndarray, known: np.ndarray) -> np.ndarray:

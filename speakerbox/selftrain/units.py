@@ -87,7 +87,7 @@ def find_junk(raw: np.ndarray, units: Units, whitening: np.ndarray, lists: Neigh
         return np.zeros(len(y), bool)
     group = join_pairs(close, len(y))
     sizes = np.bincount(group)
-    junk = (sizes >= 30 * np.median(sizes))[group]
+    junk = (sizes >= 30 * np.median(sizes))[group] & (units.of_units(units.known) < 0)
     return junk & (np.count_nonzero(~junk) > 2)
 
 

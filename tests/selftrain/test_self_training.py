@@ -97,7 +97,7 @@ def test_copies_stay_one_point_through_every_matrix_product(preset):
 
 @pytest.mark.parametrize("shape", [(2, 5), (3, 1), (10, 3), (30, 64), (200, 1), (200, 2)])
 def test_any_small_set_gives_finite_scores(shape):
-    x = np.random.default_rng(0).normal(size=shape)
+    x = np.random.default_rng(0).normal(size=shape) * np.linspace(3, 1, shape[1])
     assert np.isfinite(sb.plda_scorer(sb.self_train(x), x, x).matrix()).all()
 
 
@@ -202,3 +202,28 @@ def test_the_papers_loop_on_real_vectors(shared, name, most):
     model = sb.self_train(sb.read_vectors(str(folder / "dev.ark")).data, PAPER)
     ids, x = sb.read_vectors(str(folder / "eval.ark"))
     assert eer(sb.plda_scorer(model, x, x), read_speakers(str(folder / "eval.utt2spk"), ids)) <= most
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_a_clusterers_noise_is_no_speaker(preset):
+    dev, _ = corpus(400, 40, skew=0)
+    labels = np.where(dev.labels < 30, dev.labels, -1).tolist()
+    (found,) = sb.self_training_rounds(dev.data, sb.PldaOptions(preset), rounds=1, cluster=lambda s: labels)
+    assert found.labels.max() + 1 == 130
+
+
+def test_only_none_nan_and_minus_one_are_unknown():
+    assert sb.Hints(["b", float("nan"), None, "a", ""]).known.tolist() == [1, -1, -1, 0, -1]
+    assert sb.Hints(recordings=[-5, -5, 7, -1]).recordings.tolist() == [0, 0, 1, -1]
+
+
+def test_known_vectors_are_never_junk():
+    x = corpus(400, 40)[0].data
+    blob = x[0] + 0.01 * np.random.default_rng(0).normal(size=(60, 40))
+    assert sb.SelfTrainedPlda().fit(np.vstack([x, blob]), [-1] * 400 + [0] * 60).labels_[400:].min() >= 0
+
+
+def test_very_clean_speakers_are_not_copies():
+    rng = np.random.default_rng(2)
+    x = np.repeat(rng.normal(size=(40, 128)), 8, axis=0) + 0.35 * rng.normal(size=(320, 128))
+    assert sb.SelfTrainedPlda().fit(x).n_speakers_ == 40
