@@ -81,7 +81,7 @@ def test_speakers_that_appear_once_leave_cosine_scoring():
 
 
 def test_given_recordings_help_where_rooms_outweigh_voices():
-    x, speaker, recording = nested(np.random.default_rng(0), 260, 5, 4, room=1.8)
+    x, speaker, recording = nested(np.random.default_rng(0), 360, 5, 4, room=1.3)
     dev, test = speaker < 200, speaker >= 200
     plain, hinted = fit(x[dev]), fit(x[dev], recordings=recording[dev])
     scorers = [sb.plda_scorer(found.model_, x[test], x[test]) for found in (plain, hinted)]
