@@ -95,7 +95,9 @@ SYSTEMS = "Centred cosine", "Whitened cosine", "Paper's loop", "Infomap", "Defau
 def models(corpus):
     x = corpus.dev.x
     cosines = sb.estimate_centring(x), sb.estimate_whitening(x)
-    label_free = sb.self_train(x, sb.PldaOptions("paper")), sb.train_plda(x, infomap(x)), sb.self_train(x)
+    communities = infomap(x)
+    peer = sb.train_plda(x, communities) if communities.any() else cosines[0]  # one community teaches nothing
+    label_free = sb.self_train(x, sb.PldaOptions("paper")), peer, sb.self_train(x)
     return *cosines, *label_free, sb.train_plda(x, corpus.dev.speakers)
 
 

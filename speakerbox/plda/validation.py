@@ -154,9 +154,15 @@ class Validation:
         return next(setting for setting, loss in zip(path, losses, strict=True) if loss <= losses[-1] * self.margin)
 
     def better_cosine(self, setting: Shrinkage, best: Shrinkage) -> Shrinkage | None:
-        """What to take if the setting does not beat both plain cosines: the centred, unless whitening helps."""
+        """What to take if the setting does not beat both plain cosines: the centred, unless whitening helps.
+
+        Never a cosine that itself loses to the setting.
+        """
         ours, centred, whitened = self.losses([setting, COSINE, replace(COSINE, whitening=1.0)])
-        return None if ours < min(centred, whitened) else COSINE if centred <= min(ours, whitened) else best
+        if ours < min(centred, whitened):
+            return None
+        cosine = COSINE if centred <= whitened else best
+        return cosine if self.losses([cosine])[0] <= ours else None
 
     def scores(self, setting: Shrinkage, rank: int | None, held_out: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Target and non-target scores, from the models that did not train on their speakers or from the whole one."""

@@ -12,8 +12,8 @@ from speakerbox.plda.adaptation import adapted_covariances
 from speakerbox.plda.model import Covariances
 from speakerbox.plda.shrinkage import COSINE, Estimate, Shrinkage, first_guess, usual_cosine
 from speakerbox.plda.statistics import SpeakerStats
-from speakerbox.plda.training import TRUSTED_PRIOR, build_plda
-from speakerbox.plda.validation import Validation
+from speakerbox.plda.training import build_plda
+from speakerbox.plda.validation import STEPS, Validation
 from speakerbox.runtime.threads import spans
 from speakerbox.selftrain.constants import CONSTANTS as C
 from speakerbox.selftrain.moves import best_fits
@@ -88,9 +88,10 @@ def _choose(
     cosine, open_ended = usual_cosine(estimate, round(state.first_count) if climbed else len(stats.counts))
     if validation.possible and open_ended:  # wrong clusters follow the strong directions, so never less
         cosine = validation.improve(cosine, "whitening", only_more=True)
+    old_model = replace(COSINE, prior=max(STEPS["prior"])) if adapting else None  # no cluster has shaped it
     if not (validation.possible and state.evident):
         reason = f"Too few vectors clearly repeat a speaker to learn PLDA in {dim + estimate.unseen} dimensions."
-        return replace(COSINE, prior=TRUSTED_PRIOR) if adapting else cosine, reason
+        return old_model or cosine, reason
     if unresolved > 0.6 and recurring < 2.5 * dim and not adapting:
         return cosine, "Few clusters merged, so they may be recordings, and they are too few to tell."
     if climbed and open_ended and 4 * recurring < dim and not adapting:
@@ -100,7 +101,7 @@ def _choose(
         choice = validation.improve(replace(choice, prior=choice.between), "prior")
     choice = validation.improve(validation.improve_target(choice, cosine), "within", only_more=True)
     if better := validation.better_cosine(choice, cosine):
-        return better, "PLDA failed its check on held-out clusters."
+        return old_model or better, "PLDA failed its check on held-out clusters."
     # The clusters cannot grade these last steps, which are taken in case they are wrong.
     flatten = min(0.9, 0.9 * unresolved + C.caution * doubt * steepness(estimate.spectrum.variances))
     within, between = 1 - (1 - choice.within) * (1 - unresolved / 4), 1 - (1 - choice.between) * (1 - flatten)
