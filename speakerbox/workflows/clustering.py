@@ -1,12 +1,12 @@
 """From files to what the clusterers compare: vectors, a similarity, or a graph of neighbours."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from speakerbox.io.models.similarity import read_dense_similarity, read_similarity_of
+from speakerbox.io.models.similarity import read_dense_similarity, read_similarity_of, write_clusters, write_report
 from speakerbox.io.tables.access import read_vectors
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
@@ -14,6 +14,8 @@ from speakerbox.vectors.similarity import AnySimilarity, cosine_similarity
 from speakerbox.workflows.vectors import load_vectors
 
 if TYPE_CHECKING:  # numba and h5py load only where they are needed
+    from speakerbox.clustering.affinity import Clustering
+    from speakerbox.clustering.agglomerative import Cut
     from speakerbox.clustering.graph import NeighbourGraph
 
 log = logging.getLogger(__name__)
@@ -63,7 +65,7 @@ def _looks_like_distances(matrix: np.ndarray, x: np.ndarray) -> bool:
 
 
 def write_neighbour_part(name: str, s: AnySimilarity, job: Job) -> None:
-    """One job's share of the search, for `load_graph`."""
+    """One job's share of the search, for `cluster_vectors`."""
     from speakerbox.clustering.graph import distinct_points
     from speakerbox.io import hdf5
     from speakerbox.vectors.neighbours import find_part
@@ -71,13 +73,29 @@ def write_neighbour_part(name: str, s: AnySimilarity, job: Job) -> None:
     hdf5.save(name, NEIGHBOURS_KIND, find_part(distinct_points(s).similarity, job))
 
 
-def load_graph(s: AnySimilarity, parts: Sequence[str] = ()) -> "NeighbourGraph":
-    """Merge every job's file of neighbours, or without any, search."""
-    from speakerbox.clustering.graph import neighbour_graph
-    from speakerbox.vectors.neighbours import NeighbourPart
+def cluster_vectors(
+    cluster: Callable[["AnySimilarity | NeighbourGraph"], "Clustering | Cut"],
+    vectors: str,
+    utt2spk_out: str,
+    *,
+    transform: str | None = None,
+    similarity: str | None = None,
+    neighbours: Sequence[str] = (),
+    report: str | None = None,
+    skip_bad: bool = False,
+) -> None:
+    """Write the labels that `cluster` finds. Every job's file of `neighbours` spares it the search."""
+    ids, s = load_similarity(vectors, transform, similarity, skip_bad)
+    result = cluster(_merge_neighbours(s, neighbours) if neighbours else s)
+    if report:
+        write_report(report, result.report())
+    write_clusters(utt2spk_out, ids, result.labels)
+    log.info("%s", result.summary())
 
-    if not parts:
-        return neighbour_graph(s)
+
+def _merge_neighbours(s: AnySimilarity, parts: Sequence[str]) -> "NeighbourGraph":
+    from speakerbox.clustering.graph import neighbour_graph
     from speakerbox.io import hdf5
+    from speakerbox.vectors.neighbours import NeighbourPart
 
     return neighbour_graph(s, (hdf5.load(path, NEIGHBOURS_KIND, NeighbourPart) for path in parts))

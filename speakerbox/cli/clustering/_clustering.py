@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from speakerbox.cli.command import options
-from speakerbox.cli.parameters import InputFile
+from speakerbox.cli.command import Decorator, options
+from speakerbox.cli.parameters import InputFile, InputTable, OutputFile
 
 if TYPE_CHECKING:
     from speakerbox.clustering.affinity import ApOptions
 
 COUNT = click.IntRange(1)
+AP_OPTIONS = "preference quantile num_speakers damping max_iter convergence_iter fitness_patience jitter max_memory"
 
 # None stands for "not given", so that a preset can supply the value. The defaults shown are those of ApOptions.
 affinity_options = options(
@@ -50,18 +51,27 @@ similarity_options = options(
     ),
 )
 
-neighbours_option = click.option(
-    "--neighbours",
-    type=InputFile("neighbours"),
-    multiple=True,
-    help="A job's output from neighbours-find; give one for each job.",
-)
+
+def file_parameters(report_help: str) -> Decorator:
+    """The files of `cluster_vectors`."""
+    help = "A job's output from neighbours-find; give one for each job."
+    return options(
+        similarity_options,
+        click.option("--neighbours", type=InputFile("neighbours"), multiple=True, help=help),
+        click.option("--report", type=OutputFile("report"), help=report_help),
+        click.argument("vectors", type=InputTable("vectors")),
+        click.argument("utt2spk_out", type=OutputFile("utt2spk")),
+    )
 
 
-def ap_options(**values: Any) -> ApOptions:
-    """The options that `affinity_options` collected."""
+def take_ap_values(given: dict[str, Any]) -> dict[str, Any]:
+    """Remove the values of `affinity_options`, and return those that are set."""
+    return {name: value for name in AP_OPTIONS.split() if (value := given.pop(name)) is not None}
+
+
+def ap_options(values: dict[str, Any]) -> ApOptions:
     from speakerbox.clustering.affinity import ApOptions
 
-    if sum(values.get(name) is not None for name in ("preference", "quantile", "num_speakers")) > 1:
+    if len(values.keys() & {"preference", "quantile", "num_speakers"}) > 1:
         raise click.UsageError("give only one of --preference, --preference-quantile and --num-speakers")
-    return ApOptions(**{name: value for name, value in values.items() if value is not None})
+    return ApOptions(**values)

@@ -1,13 +1,11 @@
-import logging
+from functools import partial
+from typing import Any
 
 import click
 
 from speakerbox.cli.clustering import _clustering
 from speakerbox.cli.command import command
-from speakerbox.cli.parameters import InputTable, OutputFile
 from speakerbox.cli.vectors import skip_bad
-
-log = logging.getLogger(__name__)
 
 
 @command(
@@ -18,23 +16,8 @@ log = logging.getLogger(__name__)
 )
 @click.option("--threshold", type=float, help="Merge clusters while their mean similarity is at least this.")
 @click.option("--num-speakers", type=_clustering.COUNT, help="Merge until this many clusters are left.")
-@_clustering.similarity_options
-@_clustering.neighbours_option
-@click.option(
-    "--report", type=OutputFile("report"), help="Write the cluster count and the last merge's similarity as JSON."
-)
-@click.argument("vectors", type=InputTable("vectors"))
-@click.argument("utt2spk_out", type=OutputFile("utt2spk"))
-def main(
-    vectors: str,
-    utt2spk_out: str,
-    threshold: float | None,
-    num_speakers: int | None,
-    transform: str | None,
-    similarity: str | None,
-    neighbours: tuple[str, ...],
-    report: str | None,
-) -> None:
+@_clustering.file_parameters("Write the cluster count and the last merge's similarity as JSON.")
+def main(threshold: float | None, num_speakers: int | None, **files: Any) -> None:
     """Cluster vectors by exact average linkage.
 
     The similarity is the cosine unless --similarity names a file from similarity-update. Memory is linear in the
@@ -42,13 +25,7 @@ def main(
     one cluster is left for every 8 vectors.
     """
     from speakerbox.clustering.agglomerative import average_linkage
-    from speakerbox.io.models.similarity import write_clusters, write_report
-    from speakerbox.workflows.clustering import load_graph, load_similarity
+    from speakerbox.workflows.clustering import cluster_vectors
 
-    ids, s = load_similarity(vectors, transform, similarity, skip_bad())
-    graph = load_graph(s, neighbours) if neighbours else s
-    result = average_linkage(graph, threshold=threshold, num_speakers=num_speakers)
-    if report:
-        write_report(report, result.report())
-    write_clusters(utt2spk_out, ids, result.labels)
-    log.info("%s", result.summary())
+    cluster = partial(average_linkage, threshold=threshold, num_speakers=num_speakers)
+    cluster_vectors(cluster, **files, skip_bad=skip_bad())

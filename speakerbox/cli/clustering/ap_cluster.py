@@ -1,14 +1,9 @@
-import logging
+from functools import partial
 from typing import Any
-
-import click
 
 from speakerbox.cli.clustering import _clustering
 from speakerbox.cli.command import command
-from speakerbox.cli.parameters import InputTable, OutputFile
 from speakerbox.cli.vectors import skip_bad
-
-log = logging.getLogger(__name__)
 
 
 @command(
@@ -18,35 +13,15 @@ log = logging.getLogger(__name__)
     """
 )
 @_clustering.affinity_options
-@_clustering.similarity_options
-@_clustering.neighbours_option
-@click.option(
-    "--report", type=OutputFile("report"), help="Write the preference, convergence and fitness curve as JSON."
-)
-@click.argument("vectors", type=InputTable("vectors"))
-@click.argument("utt2spk_out", type=OutputFile("utt2spk"))
-def main(
-    vectors: str,
-    utt2spk_out: str,
-    transform: str | None,
-    similarity: str | None,
-    neighbours: tuple[str, ...],
-    report: str | None,
-    **rest: Any,
-) -> None:
+@_clustering.file_parameters("Write the preference, convergence and fitness curve as JSON.")
+def main(**given: Any) -> None:
     """Cluster vectors by exact affinity propagation.
 
     The similarity is the cosine unless --similarity names another. Memory is linear in the number of vectors. Every
     vector gets a label, converged or not; the log and the report say which.
     """
     from speakerbox.clustering.affinity import affinity_propagation
-    from speakerbox.io.models.similarity import write_clusters, write_report
-    from speakerbox.workflows.clustering import load_graph, load_similarity
+    from speakerbox.workflows.clustering import cluster_vectors
 
-    options = _clustering.ap_options(**rest)
-    ids, s = load_similarity(vectors, transform, similarity, skip_bad())
-    result = affinity_propagation(load_graph(s, neighbours), options)
-    if report:
-        write_report(report, result.report())
-    write_clusters(utt2spk_out, ids, result.labels)
-    log.info("%s", result.summary())
+    options = _clustering.ap_options(_clustering.take_ap_values(given))
+    cluster_vectors(partial(affinity_propagation, options=options), **given, skip_bad=skip_bad())

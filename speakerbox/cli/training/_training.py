@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 WEIGHT = click.FloatRange(0, 1)
-AP_OPTIONS = "preference quantile num_speakers damping max_iter convergence_iter fitness_patience jitter max_memory"
 
 
 def _parse_shrinkage(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[float, float] | None:
@@ -112,7 +111,7 @@ def load_transform(name: str | None) -> Transform | None:
 
 def clusterer(given: dict[str, Any]) -> Clusterer | None:
     """What `round_options` ask for in the place of the preset's own."""
-    values = {name: given[name] for name in AP_OPTIONS.split() if given[name] is not None}
+    values = _clustering.take_ap_values(given)
     linkage = given["clusterer"] == "ahc"
     if values.keys() - {"num_speakers"} if linkage else given["threshold"] is not None:
         raise click.UsageError("--clusterer=ahc takes --threshold and --num-speakers; the other options are for ap")
@@ -121,7 +120,7 @@ def clusterer(given: dict[str, Any]) -> Clusterer | None:
     from speakerbox.clustering.affinity import affinity_propagation
     from speakerbox.clustering.agglomerative import average_linkage
 
-    ap = _clustering.ap_options(**values)
+    ap = _clustering.ap_options(values)
 
     def cluster(similarity: Similarity) -> np.ndarray:
         result = (
