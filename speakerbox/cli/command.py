@@ -7,12 +7,14 @@ import resource
 import shlex
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import click
 
 from speakerbox.cli.parameters import LISTS, Input, Output, given_names
+from speakerbox.cli.vectors import note_skip_bad
 from speakerbox.runtime.errors import InputError, some
 from speakerbox.runtime.jobs import Job
 from speakerbox.runtime.threads import num_threads, set_num_threads
@@ -30,6 +32,9 @@ def option_name(text: str) -> str:
 class Flag(click.Option):
     """A Kaldi boolean: `--x`, `--x=true` or `--x=false`."""
 
+    def __init__(self, names: Sequence[str], default: bool | None = False, **settings: Any) -> None:
+        super().__init__(names, type=bool, default=default, metavar="[true|false]", **settings)
+
 
 class Command(click.Command):
     """Adds the common options, checks the outputs first, and turns expected failures into one line."""
@@ -40,17 +45,18 @@ class Command(click.Command):
         super().__init__(*args, **kwargs)
         self.example = example
         contents = {param.type.content for param in self.params if isinstance(param.type, Input)}
-        if "vectors" in contents and "--skip-bad" not in self.options():
-            self.params.append(_skip_bad_option())
+        if "vectors" in contents:
+            help = "Name and leave out vectors of zeros, NaN or infinity instead of failing."
+            self.params.append(Flag(["--skip-bad"], help=help, expose_value=False, callback=note_skip_bad))
         if contents & LISTS:
             help = "Name the columns of a list that has no header, with - for one to ignore. Repeatable."
             self.params.append(click.Option(["--columns"], metavar="[FILE=]NAME,...", multiple=True, help=help))
         self.params += [
             click.Option(["--config"], metavar="FILE", multiple=True, help="Read options, one --name=value a line."),
             click.Option(["--num-threads"], type=click.IntRange(1), help="Threads, BLAS included.  [default: all]"),
-            Flag(["--quiet"], type=bool, default=False, metavar="[true|false]", help="Log warnings and errors only."),
+            Flag(["--quiet"], help="Log warnings and errors only."),
             click.Option(["--verbose"], type=int, metavar="N", help="From 1, also log files, time and memory."),
-            Flag(["--print-args"], type=bool, default=False, hidden=True),  # Kaldi's scripts pass it to any program
+            Flag(["--print-args"], hidden=True),  # Kaldi's scripts pass it to any program
         ]
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -61,7 +67,7 @@ class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["args"] = list(args)
         args = self.spell_out(args)
-        given = [arg.partition("=") for arg in args[: _end_of_options(args)]]
+        given = [arg.partition("=") for arg in takewhile(lambda arg: arg != "--", args)]
         ctx.meta["typed"] = {name for name, _, _ in given}
         for name, option in self.options().items():
             if isinstance(option.type, Input | Output) and not option.multiple:  # noqa: SIM102
@@ -164,23 +170,6 @@ def _with_inputs(ctx: click.Context, message: str) -> str:
     return f"{message} (given {some(list(dict.fromkeys(map(describe, inputs))))})"
 
 
-def _skip_bad_option() -> Flag:
-    """Its value is for `cli.vectors`, so that no command need pass it on."""
-    return Flag(
-        ["--skip-bad"],
-        type=bool,
-        default=False,
-        metavar="[true|false]",
-        expose_value=False,
-        callback=lambda ctx, param, value: ctx.meta.update(skip_bad=value),
-        help="Name and leave out vectors of zeros, NaN or infinity instead of failing.",
-    )
-
-
-def _end_of_options(args: list[str]) -> int:
-    return args.index("--") if "--" in args else len(args)
-
-
 def _log_to_stderr(name: str, verbosity: int) -> None:
     def mark(record: logging.LogRecord) -> bool:
         record.mark = "warning: " if record.levelno >= logging.WARNING else ""
@@ -194,19 +183,21 @@ def _log_to_stderr(name: str, verbosity: int) -> None:
     logger.setLevel(logging.WARNING if verbosity < 0 else logging.DEBUG if verbosity else logging.INFO)
 
 
-def command(example: str, **settings: Any) -> Callable[[Callable[..., Any]], click.Command]:
+def command(
+    example: str, cls: type[Command] = Command, **settings: Any
+) -> Callable[[Callable[..., Any]], click.Command]:
     """Make a module's `main` a command named after the module. `settings` go to click's context."""
 
     def decorate(function: Callable[..., Any]) -> click.Command:
         name = function.__module__.rpartition(".")[2].replace("_", "-")
         context = {"show_default": True, **settings}
-        return click.command(name, cls=Command, example=example, context_settings=context)(function)
+        return click.command(name, cls=cls, example=example, context_settings=context)(function)
 
     return decorate
 
 
 def flag(name: str, default: bool | None, help: str) -> Decorator:
-    return click.option(name, cls=Flag, type=bool, default=default, metavar="[true|false]", help=help)
+    return click.option(name, cls=Flag, default=default, help=help)
 
 
 def options(*decorators: Decorator) -> Decorator:

@@ -10,10 +10,14 @@ if TYPE_CHECKING:
     from speakerbox.workflows.vectors import UsableVectors
 
 
+def note_skip_bad(ctx: click.Context, param: click.Parameter, value: bool) -> None:
+    """Keep the option's value here, so that no command need pass it on."""
+    ctx.meta["skip_bad"] = value
+
+
 def skip_bad() -> bool:
     """The running command's --skip-bad."""
-    ctx = click.get_current_context()
-    return bool(ctx.meta.get("skip_bad") or ctx.params.get("skip_bad"))
+    return click.get_current_context().meta.get("skip_bad", False)
 
 
 def load_vectors(rspecifier: str) -> UsableVectors:

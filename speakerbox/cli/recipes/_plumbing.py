@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from speakerbox.cli import speakerbox
-from speakerbox.cli.command import Command, options
+from speakerbox.cli.command import Command, command, options
 from speakerbox.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,13 +39,7 @@ class Plumbing(Command):
 
 def plumbing(example: str) -> Callable[[Callable[..., Any]], click.Command]:
     """`command`, for one whose options end at the first other word."""
-
-    def decorate(function: Callable[..., Any]) -> click.Command:
-        name = function.__module__.rpartition(".")[2].replace("_", "-")
-        settings = {"allow_interspersed_args": False, "show_default": True}
-        return click.command(name, cls=Plumbing, example=example, context_settings=settings)(function)
-
-    return decorate
+    return command(example, Plumbing, allow_interspersed_args=False)
 
 
 launcher_options = options(

@@ -36,7 +36,7 @@ def _option(name: str, text: str, help: str, variables: dict[str, str]) -> click
         return click.Option(names, multiple=True, **settings)
     default = Template("".join(shlex.split(text))).safe_substitute(variables)
     if default in ("true", "false"):
-        return Flag(names, type=bool, default=default == "true", metavar="[true|false]", **settings)
+        return Flag(names, default=default == "true", **settings)
     if default.isdecimal():
         return click.Option(names, type=RANGES.get(name, click.IntRange(0)), default=default, metavar="N", **settings)
     kind = float if re.fullmatch(r"\d*\.\d+", default) else str
