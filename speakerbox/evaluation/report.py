@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from speakerbox.evaluation.metrics import Roc
 from speakerbox.evaluation.summary import EER, MIN_CLLR, Metric, Summary
 
 Systems = Mapping[str, Summary]
@@ -17,6 +18,10 @@ class Report:
     conditions: Mapping[str, Mapping[str, Systems]]  # by the name of a breakdown, then by its value
     baseline: str | None = None
     speakers: int | None = None  # how many a bootstrap drew from
+
+    @property
+    def curves(self) -> dict[str, Roc]:
+        return {name: summary.curve for name, summary in self.systems.items() if summary.curve}
 
     def as_json(self) -> dict[str, Any]:
         def entries(systems: Systems) -> dict[str, Any]:

@@ -1,18 +1,15 @@
 """Error rates of score files against a key, as a whole and by condition."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from speakerbox.evaluation.metrics import STANDARD_POINTS, OperatingPoint, Roc, roc
+from speakerbox.evaluation.metrics import STANDARD_POINTS, OperatingPoint, Roc
 from speakerbox.evaluation.report import Report
 from speakerbox.evaluation.summary import Summary, summarise, with_samples
 from speakerbox.io.lists.column_names import ANY, is_number
@@ -21,9 +18,6 @@ from speakerbox.io.lists.text import read_durations, read_map
 from speakerbox.io.lists.trials import Key, Trials, read_key
 from speakerbox.io.streams import Name, describe, open_output
 from speakerbox.runtime.errors import InputError, some
-
-if TYPE_CHECKING:
-    from speakerbox.evaluation.bootstrap import SpeakerBootstrap
 
 log = logging.getLogger(__name__)
 
@@ -51,20 +45,15 @@ def evaluate(
     utt2spk: Name | None = None,
 ) -> Summary:
     """The figures of one score file. Without a key, the file has the labels."""
-    trials = None if key is None else read_key(key)
-    if trials is None:
+    if key is None:
         values, is_target = read_labelled_scores(scores)
-    else:
-        values, is_target = read_scores_for(scores, trials, allow_extra=subset, infinite=True), trials.is_target
-    summary = summarise(values, is_target, points, as_llrs)
-    _warn_if_reversed(scores, summary.curve)
-    if not replicates:
-        return summary
-    if trials is None:
-        return with_samples(summary, values, is_target, replicates)
-    draws = _draws(_speakers(trials, _read_utt2spk(utt2spk), utt2spk), is_target, slice(None), replicates)
-    log.info("resampling %d speakers", draws.speakers)
-    return with_samples(summary, values, is_target, draws)
+        summary = summarise(values, is_target, points, as_llrs)
+        _warn_if_reversed(scores, summary.curve)
+        return with_samples(summary, values, is_target, replicates) if replicates else summary
+    report = compare(key, {"": scores}, points, as_llrs=as_llrs, subset=subset, replicates=replicates, utt2spk=utt2spk)
+    if report.speakers:
+        log.info("resampling %d speakers", report.speakers)
+    return report.systems[""]
 
 
 def compare(
@@ -87,8 +76,11 @@ def compare(
         parts |= {(title, value): rows for value, rows in _split(title, names, codes)}
     draws = {}
     if replicates:
-        speakers = _speakers(trials, owners, utt2spk)
-        draws = {part: _draws(speakers, trials.is_target, rows, replicates) for part, rows in parts.items()}
+        from speakerbox.evaluation.bootstrap import SpeakerBootstrap
+
+        enroll, test = _speakers(trials, owners, utt2spk)
+        for part, rows in parts.items():
+            draws[part] = SpeakerBootstrap(enroll[rows], test[rows], trials.is_target[rows], replicates)
         baseline = next(iter(systems)) if baseline is None and len(systems) > 1 else baseline
 
     whole: dict[str, Summary] = {}
@@ -113,11 +105,7 @@ def compare(
 
 
 def read_curves(key: Name, systems: Mapping[str, Name], subset: bool = False) -> dict[str, Roc]:
-    trials, curves = read_key(key), {}
-    for name, file in systems.items():
-        curves[name] = roc(read_scores_for(file, trials, allow_extra=subset, infinite=True), trials.is_target)
-        _warn_if_reversed(file, curves[name])
-    return curves
+    return compare(key, systems, points=(), as_llrs=False, subset=subset).curves
 
 
 def write_det(name: str, curves: Mapping[str, Roc], title: str | None = None) -> None:
@@ -158,14 +146,6 @@ def _speakers(key: Key, owners: Mapping[str, str], utt2spk: Name | None) -> tupl
         return enroll, test
     speakers = linked_speakers(enroll, test, key.is_target, len(codes))
     return speakers[enroll], speakers[test]
-
-
-def _draws(
-    speakers: tuple[np.ndarray, np.ndarray], is_target: np.ndarray, rows: np.ndarray | slice, replicates: int
-) -> SpeakerBootstrap:
-    from speakerbox.evaluation.bootstrap import SpeakerBootstrap
-
-    return SpeakerBootstrap(speakers[0][rows], speakers[1][rows], is_target[rows], replicates)
 
 
 def _refuse_unknown(names: Iterable[str], table: Mapping[str, object], complaint: str, trials: Trials) -> None:

@@ -87,5 +87,5 @@ def main(
     )
     check_columns_used()
     if plot:
-        write_det(plot, {name: summary.curve for name, summary in report.systems.items() if summary.curve}, title)
+        write_det(plot, report.curves, title)
     click.echo(json.dumps(report.as_json(), indent=2) if given["json"] else report.as_markdown())

@@ -83,8 +83,7 @@ def _trials(trials: str, systems: dict[str, str], thresholds: dict[str, float], 
     except InputError as error:  # a list may have no labels, or targets alone
         yield f"There are no error rates: {escape(str(error))}"
         return
-    curves = {name: summary.curve for name, summary in comparison.systems.items() if summary.curve}
-    write_det(str(exp / "det.png"), curves)
+    write_det(str(exp / "det.png"), comparison.curves)
     yield from (comparison.as_markdown(), "![DET curves](det.png)")
     if thresholds:
         key = read_key(trials)
