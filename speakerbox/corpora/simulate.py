@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from speakerbox.runtime.errors import InputError
-from speakerbox.runtime.threads import thread_map
+from speakerbox.runtime.threads import spans, thread_map
 
 _BLOCK = 4096  # rows with a random stream of their own, so that threads do not change the result
 _MEAN_SECONDS = 40.0
@@ -151,9 +151,8 @@ def record(
     loading, offsets = np.vstack([f.speaker, f.session]), f.mean + f.channel
     data = np.empty((n, population.dim), np.float32)
 
-    def fill(start: int) -> None:
-        rows = slice(start, start + _BLOCK)
-        x, draw = data[rows], np.random.default_rng([*stream, 1 + start]).standard_normal
+    def fill(rows: slice) -> None:
+        x, draw = data[rows], np.random.default_rng([*stream, 1 + rows.start]).standard_normal
         draw(dtype=np.float32, out=x)
         x *= sigma[rows, None].astype(np.float32)
         z = draw((len(x), len(f.session)), dtype=np.float32)
@@ -162,7 +161,7 @@ def record(
         if recordings is not None:
             x += w[recordings[rows]] @ f.recording
 
-    list(thread_map(fill, range(0, n, _BLOCK)))
+    list(thread_map(fill, spans(n, _BLOCK)))
     names = None if recordings is None else [f"{name}-rec{number:07d}" for number in recordings.tolist()]
     return Corpus([f"{name}-{i:07d}" for i in range(n)], data, labels, durations, channels, name, names)
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.progress import progress
-from speakerbox.runtime.threads import thread_map
+from speakerbox.runtime.threads import spans, thread_map
 from speakerbox.scoring.scorers import FactorScorer
 from speakerbox.vectors.transform import scatter
 
@@ -124,8 +124,8 @@ class _Impostors:
     def gradient(self, models: np.ndarray) -> np.ndarray:
         negated = np.ascontiguousarray(-models.T)
         total = np.zeros_like(models)
-        for start in range(0, len(self.x), ROWS):
-            x = self.x[start : start + ROWS]
+        for rows in spans(len(self.x), ROWS):
+            x = self.x[rows]
             p = x @ negated
             np.exp(p, out=p)
             p += 1

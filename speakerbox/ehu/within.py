@@ -12,6 +12,7 @@ import numpy as np
 from speakerbox.clustering.kmeans import kmeans, train_shared_gmm
 from speakerbox.ehu.logistic import train_logistic
 from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.threads import spans
 from speakerbox.vectors.groups import group_sums
 from speakerbox.vectors.similarity import cosine_similarity
 from speakerbox.vectors.transform import (
@@ -57,8 +58,7 @@ def within_from_gmm(x: np.ndarray, search: np.ndarray, classes: int, iterations:
 def within_from_neighbours(x: np.ndarray, neighbours: np.ndarray) -> Within:
     """Half the mean outer product of x_i - x_j over the neighbours j (N, K) of each i, since x - y ~ N(0, 2C)."""
     total, zero = np.zeros((x.shape[1], x.shape[1])), np.zeros(x.shape[1])
-    for start in range(0, len(x), BLOCK):
-        rows = slice(start, start + BLOCK)
+    for rows in spans(len(x), BLOCK):
         for column in neighbours[rows].T:
             total += scatter(x[rows] - x[column], zero, np.float32)
     return Within(total / (2 * neighbours.size))
@@ -83,10 +83,10 @@ def logistic_neighbours(search: np.ndarray, count: int, regularisation: float = 
     search = length_normalise(search)
     weights = train_logistic(list(search[:, None]), search, regularisation, tolerance=1e-2).weights.astype(search.dtype)
     neighbours = np.empty((len(search), count), np.int64)
-    for start in range(0, len(search), 256):
-        costs = -weights[start : start + 256] @ search.T
-        np.fill_diagonal(costs[:, start:], np.inf)
-        neighbours[start : start + 256] = np.argpartition(costs, count - 1)[:, :count]
+    for rows in spans(len(search), 256):
+        costs = -weights[rows] @ search.T
+        np.fill_diagonal(costs[:, rows], np.inf)
+        neighbours[rows] = np.argpartition(costs, count - 1)[:, :count]
     return neighbours
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from speakerbox.runtime.errors import InputError
-from speakerbox.runtime.threads import num_threads, thread_map
+from speakerbox.runtime.threads import num_threads, spans, thread_map
 
 CHUNK = 1 << 20
 
@@ -151,13 +151,13 @@ def roc(scores: ArrayLike, is_target: ArrayLike) -> Roc:
     # Runs that fit the cache sort fastest, but each must be searched for every level.
     size = max(CHUNK, min(16 * len(levels), -(-len(scores) // num_threads())))
 
-    def count_below(start: int) -> np.ndarray:
-        run = scores[start : start + size][~is_target[start : start + size]]
+    def count_below(rows: slice) -> np.ndarray:
+        run = scores[rows][~is_target[rows]]
         run.sort()
         return np.append(np.column_stack([run.searchsorted(levels), run.searchsorted(levels, "right")]), len(run))
 
-    starts = range(0, len(scores), size)
-    below = sum(thread_map(count_below, starts)) if len(starts) > 1 else count_below(0)
+    parts = spans(len(scores), size)
+    below = sum(thread_map(count_below, parts)) if len(parts) > 1 else count_below(parts[0])
     targets = np.zeros(2 * len(levels) + 1, np.int64)
     targets[1::2] = ties
     return Roc(levels, targets, np.diff(below, prepend=0))
@@ -177,12 +177,12 @@ def cllr(scores: ArrayLike, is_target: ArrayLike) -> float:
     """The cost in bits of taking the scores to be natural-log likelihood ratios: 1 for scores that are all 0."""
     scores, is_target = check_trials(scores, is_target)
 
-    def losses(start: int) -> np.ndarray:
-        s, target = scores[start : start + CHUNK].astype(np.float64, copy=False), is_target[start : start + CHUNK]
+    def losses(rows: slice) -> np.ndarray:
+        s, target = scores[rows].astype(np.float64, copy=False), is_target[rows]
         return np.array([softplus(-s[target]).sum(), softplus(s[~target]).sum()])
 
     targets = np.count_nonzero(is_target)
-    totals = np.sum(list(thread_map(losses, range(0, len(scores), CHUNK))), axis=0)
+    totals = np.sum(list(thread_map(losses, spans(len(scores), CHUNK))), axis=0)
     return float(totals[0] / targets + totals[1] / (len(scores) - targets)) / (2 * math.log(2))
 
 

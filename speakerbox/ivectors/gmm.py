@@ -257,9 +257,8 @@ def accumulate(gmm: Gmm, chunks: Iterable[Frames], full: bool = False) -> GmmAcc
     def one_chunk(chunk: Frames) -> GmmAccumulator:
         sums, log_likelihood = np.zeros((C, 1 + 2 * D)), 0.0
         outer = np.zeros((C, D, D) if full else 0)
-        step = CHUNK_FRAMES if full else gmm.block_size
-        for start in range(0, len(chunk.features), step):
-            alignment = gmm.align(chunk.cut(slice(start, start + step)))
+        for rows in spans(len(chunk.features), CHUNK_FRAMES if full else gmm.block_size):
+            alignment = gmm.align(chunk.cut(rows))
             sums += alignment.sums(sums.shape[1])
             if not gmm.given_posteriors:
                 log_likelihood += gmm.log_likelihood(alignment)

@@ -7,6 +7,7 @@ import numpy as np
 from speakerbox.io.streams import Name
 from speakerbox.io.tables.access import Vectors, read_vectors
 from speakerbox.runtime.errors import InputError, some
+from speakerbox.runtime.threads import spans
 from speakerbox.vectors.transform import check_scale
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,6 @@ def _fault(vector: np.ndarray) -> str | None:
 
 def _keep_in_place(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """x[rows] for ascending rows, without a second copy of the set."""
-    for start in range(0, len(rows), _BLOCK_ROWS):
-        block = rows[start : start + _BLOCK_ROWS]
-        x[start : start + len(block)] = x[block]
+    for part in spans(len(rows), _BLOCK_ROWS):
+        x[part] = x[rows[part]]
     return x[: len(rows)]

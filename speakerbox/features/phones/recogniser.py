@@ -10,6 +10,7 @@ import numpy as np
 from speakerbox.features.phones.sphinx_cepstra import RATE, SHIFT, SphinxCepstra, streams
 from speakerbox.features.vad import Phone
 from speakerbox.runtime.jit import kernel
+from speakerbox.runtime.threads import spans
 
 ACOUSTIC_SCALE = 0.5  # overlapping frames are far from independent
 LOG_FLOOR = -10.0  # no Gaussian counts as further below its stream's best, so one odd stream cannot decide a frame
@@ -51,13 +52,12 @@ class Recogniser:
         scratch = np.empty((BLOCK_FRAMES, phones * gaussians), np.float32)
         for stream, terms, weights in zip(x, self._terms, self._weights, strict=True):
             powers = np.hstack([stream**2, stream, np.ones((len(stream), 1), np.float32)])
-            for first in range(0, len(stream), BLOCK_FRAMES):
-                block = powers[first : first + BLOCK_FRAMES]
-                density = np.matmul(block, terms, out=scratch[: len(block)])
+            for rows in spans(len(stream), BLOCK_FRAMES):
+                density = np.matmul(powers[rows], terms, out=scratch[: rows.stop - rows.start])
                 density -= density.max(axis=1, keepdims=True)
                 np.exp(np.maximum(density, LOG_FLOOR, out=density), out=density)
                 mixed = density.reshape(-1, phones, gaussians).swapaxes(0, 1) @ weights
-                result[first : first + BLOCK_FRAMES] *= mixed.swapaxes(0, 1)
+                result[rows] *= mixed.swapaxes(0, 1)
         return result
 
     def phones(self, posteriors: np.ndarray) -> list[Phone]:
