@@ -34,8 +34,3 @@ def write_data_folder(
         else:
             remove(folder / "spk2gender")
         remove(folder / "segments")
-
-
-def known_speakers(utt2spk: Mapping[str, str]) -> dict[str, str]:
-    """`utt2spk` without the utterances that are their own speakers."""
-    return {key: speaker for key, speaker in utt2spk.items() if key != speaker}

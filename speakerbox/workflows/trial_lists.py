@@ -28,8 +28,8 @@ def score_trials(
     job: Job | None = None,
     skip_missing: bool = False,
     bad: tuple[Sequence[str], Sequence[str]] = ((), ()),
-) -> int:
-    """Write a score for each trial, and return their number.
+) -> None:
+    """Write a score for each trial.
 
     `score(rows, columns)` gets positions in `enroll_ids` and `test_ids`, a block at a time and from several threads.
     `bad` has the ids of each side whose vectors were skipped. Their trials are left out and counted.
@@ -80,7 +80,6 @@ def score_trials(
                 raise InputError(message)
             log.warning("%s; skipped them", message)
     log.info("scored %d trials", written)
-    return written
 
 
 def _describe_unknown(unknown: list[list[str]], known: tuple[Sequence[str], Sequence[str]]) -> str:

@@ -3,6 +3,7 @@
 import bz2
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -146,11 +147,7 @@ def write_submission(scores_name: Name, output: str) -> tuple[int, int]:
             f"{trials.source}: a submission needs one score for each of the {len(models)} models against each of the "
             f"{len(tests)} tests, but these {len(scores)} lack or repeat some"
         )
-    compressor = bz2.BZ2Compressor() if output.endswith(".bz2") else None
-    with open_output(output) as stream:
+    with open_output(output) as file, bz2.open(file, "wb") if output.endswith(".bz2") else nullcontext(file) as stream:
         for row in progress(table, "writing", len(table)):
-            text = b"%f\n" * len(row) % tuple(row.tolist())
-            stream.write(compressor.compress(text) if compressor else text)
-        if compressor:
-            stream.write(compressor.flush())
+            stream.write(b"%f\n" * len(row) % tuple(row.tolist()))
     return len(models), len(tests)

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from speakerbox.corpora.data_folder import known_speakers
 from speakerbox.io.audio.datadir import read_utterances
 from speakerbox.io.lists.text import read_map, write_rows
 
 
 def write_vector_lists(data: Path, scp: str, prefix: str) -> None:
     kept = read_map(scp, ("utterance", "path"), rest=True)
-    speakers = known_speakers(read_map(data / "utt2spk")) if (data / "utt2spk").exists() else {}
+    speakers = read_map(data / "utt2spk") if (data / "utt2spk").exists() else {}
+    speakers = {key: speaker for key, speaker in speakers.items() if key != speaker}  # its own speaker is no label
     recordings = {}
     if (data / "utt2reco").exists():
         recordings = read_map(data / "utt2reco", ("utterance", "recording"))
