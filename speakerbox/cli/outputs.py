@@ -81,7 +81,8 @@ def _allow_update(ctx: click.Context, kind: Output, name: str, inputs: list[str]
     atomic.allow_rewriting([old.name, *([str(old.index)] if _same(old.index, new.index) else [])])
     if new.kind != "ark" or not os.path.isfile(new.name):
         return
-    beside = glob.glob(os.path.join(glob.escape(os.path.dirname(new.name)), "*.scp"))
+    folders = {os.path.dirname(form) for form in (new.name, os.path.relpath(os.path.realpath(new.name)))}
+    beside = [path for folder in folders for path in glob.glob(os.path.join(glob.escape(folder), "*.scp"))]
     scripts = {*beside, *(path for path in inputs if path.endswith(".scp")), *([old.name] if pair else [])}
     pointers = references.scripts_into(new.name, scripts)
     if pair and old.name in pointers:

@@ -10,10 +10,11 @@ from contextlib import suppress
 from itertools import pairwise
 
 from speakerbox.io.specifiers import parse_rspecifier
-from speakerbox.io.streams import is_command, split_offset
+from speakerbox.io.streams import Name, is_command, split_offset
 from speakerbox.runtime.errors import InputError
 
 _DATA_FOLDER_FILES = ("wav.scp", "segments", "utt2spk", "spk2utt", "spk2gender", "utt2reco", "reco2file_and_channel")
+_ARCHIVE = re.compile(r"[ \t]([^\s\0]+):\d")
 _PREFIX = re.compile(r"(?:--[\w-]+=)?(?:(?:\w+,)*[a-z]\w+(?:,\w+)*:)?")
 
 
@@ -56,6 +57,14 @@ def data_folder_files(name: str, wanted: Collection[str] | None = None) -> Itera
         yield from files_read(os.path.join(name, file), wanted)
 
 
+def files_below(folder: Name, above: Collection[str] = ()) -> Iterator[str]:
+    """Links are followed, but not in circles. Hidden files are left out, such as the ._x.wav that macOS leaves."""
+    if (real := os.path.realpath(folder)) not in above:
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            if not entry.name.startswith("."):
+                yield from files_below(entry.path, {*above, real}) if entry.is_dir() else [entry.path]
+
+
 def places_in(path: str, wanted: Collection[str] | None) -> list[str]:
     """What follows the id, on those lines of an scp that mention one of the `wanted` names."""
     if (wanted is not None and not wanted) or not os.path.isfile(path):
@@ -66,6 +75,8 @@ def places_in(path: str, wanted: Collection[str] | None) -> list[str]:
     except (OSError, EOFError):  # for its reader to report
         return []
     names = [name for name in wanted or [""] if name in text]
+    if wanted:  # archives are few, so it costs little to see which are links to a wanted name
+        names += [file for file in set(_ARCHIVE.findall(text)) if os.path.basename(os.path.realpath(file)) in wanted]
     lines = [line for line in text.splitlines() if any(name in line for name in names)] if names else []
     return [line.split(None, 1)[-1].strip().strip('"') for line in lines if line.strip()]
 

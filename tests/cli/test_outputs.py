@@ -142,6 +142,17 @@ def test_slips_that_would_lose_data(run, tables, line):
     assert contents() == before
 
 
+@pytest.mark.parametrize("line", ["--job=1/99 x.scp x.ark", "x.ark ark,t:x.ark", "d/far.ark ark,t:d/far.ark"])
+def test_an_archive_is_known_under_the_name_of_a_link(run, tables, line):
+    Path("alias").symlink_to("x.ark")
+    Path("d/far.ark").symlink_to("../x.ark")
+    Path("d/some.scp").unlink()
+    Path("x.scp").write_text(Path("x.scp").read_text().replace("x.ark", "alias"))
+    before = contents()
+    assert "also an input" in run("copy-vector", *line.split(), ok=False).stderr
+    assert contents() == before
+
+
 def test_an_scp_on_standard_input_is_followed_too(run, tables):
     before = contents()
     assert "also an input" in run("copy-vector", "scp:-", "x.ark", input=before[Path("d/some.scp")], ok=False).stderr
@@ -183,11 +194,22 @@ def test_the_last_of_several_inputs_is_not_taken_for_a_forgotten_output(run, tab
     run("ubm-update", "0.h5", "acc.1.h5", "0.h5")
 
 
+def test_skipped_merge_keeps_the_last_job_s_list(run, tables):
+    Path("d/wav.scp").write_text("a a.wav\nb a.wav\nc a.wav\n")
+    Path("bad.9").write_text("a silent\n")
+    Path("bad.10").write_text("b empty\n")
+    assert "name the output last" in run("skipped-merge", "d", "bad.9", "bad.10", ok=False).stderr
+    for _ in range(2):
+        run("skipped-merge", "d", "bad.9", "bad.10", "bad")
+    assert Path("bad").read_text() == "a silent\nb empty\n"
+
+
 def test_paste_feats_keeps_a_last_input_but_replaces_its_own_output(run, tables):
     for name in ("n.ark", "third.ark"):
         run("copy-feats", "m.ark", name)
     before = contents()
     assert "name the output last" in run("paste-feats", "m.ark", "n.ark", "third.ark", ok=False).stderr
+    assert "name the output last" in run("paste-feats", "n.ark", "third.ark", "m.scp", ok=False).stderr
     assert contents() == before
     run("paste-feats", "m.ark", "n.ark", "out.ark")
     run("paste-feats", "m.ark", "n.ark", "third.ark", "out.ark")

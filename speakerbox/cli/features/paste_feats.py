@@ -51,6 +51,6 @@ def _first_entry(wspecifier: str) -> tuple[str, int] | None:
 
     spec = parse_wspecifier(wspecifier)
     with suppress(InputError), sparing_inputs():  # a record of its own, so that this look does not make it an input
-        for key, matrix in read_matrices(f"{spec.kind}:{spec.name}"):
+        for key, matrix in read_matrices(wspecifier if wspecifier == spec.index else f"{spec.kind}:{spec.name}"):
             return key, matrix.shape[1]
     return None

@@ -1,7 +1,10 @@
+import re
+
 import click
 
 from speakerbox.cli.command import command
 from speakerbox.cli.parameters import DataFolder, InputFile, OutputFile
+from speakerbox.cli.reruns import output_may_be_input
 
 
 @command(example="speakerbox skipped-merge --max-bad-share=0.05 data/dev skipped.*.txt skipped.txt")
@@ -17,4 +20,6 @@ def main(data: str, skipped: tuple[str, ...], skipped_out: str, max_bad_share: f
     from speakerbox.io.audio.datadir import read_utterances
     from speakerbox.workflows.utterances import merge_skipped
 
+    if output_may_be_input() and re.sub(r"\d+", "", skipped_out) == re.sub(r"\d+", "", skipped[-1]):
+        raise click.UsageError(f"{skipped_out} is named like a job's list; name the output last, or remove the file")
     merge_skipped(skipped, skipped_out, len(read_utterances(data)), max_bad_share)
