@@ -28,6 +28,8 @@ TITLE_LINES = 5  # at most, comments aside
 
 _QUOTED = re.compile(r'\s*"[^"\s]+"(\s|$)')
 _JSON = re.compile(r'\s*(\[\s*)*(\{\s*"[^"]*"\s*:|\[\s*"[^"]*"\s*,)')
+_COUNTED_NAME = re.compile(r"(v|x|var|col|column|field)?_?\d+", re.I)  # as R, pandas and spreadsheets make them up
+_COUNTED = re.compile(rf"(?={_COUNTED_NAME.pattern} )(?P<stem>\D*)(0 (?P=stem)1|1 (?P=stem)2)\b", re.I)
 _SIGNATURES = {
     (b"RIFF", b"RF64", b"NIST_1A", b"fLaC", b"OggS", b"ID3"): "audio",
     (b"\x89HDF",): "an HDF5 file",
@@ -156,9 +158,11 @@ def find_layout(lines: Sequence[str], source: str, columns: Sequence[str] = (), 
         fields = rest.split(line)
         likely = following > number + 1 or (rest.separator is not None and _all_words(fields))
         if _may_be_title(fields, list(map(rest.split, data[1:])), likely, columns):
+            if len(given_columns(source, lambda names: False)) == len(fields):
+                return replace(layout, skip=number, header=tuple(fields), names=tuple(fields))
             raise InputError(
                 f"{source}, line {number}: {line.strip()[:80]!r} looks like a title, or a header of unknown names; "
-                "start it with '# ', or if it is data, put a header above it"
+                "start it with '# ' or give --columns=FILE=NAMES, or if it is data, put a header above it"
             )
     return layout
 
@@ -242,6 +246,8 @@ def _may_be_title(fields: list[str], below: list[list[str]], likely: bool, colum
     words = " ".join(fields).split()
     if words[1:] == words[:1] or re.search(r"/|\.\w", " ".join(words[:2])) or _recurs(fields, below):
         return False
+    if _COUNTED.match(" ".join(words)) and not any(row and _COUNTED_NAME.fullmatch(row[0]) for row in below):
+        return True
     shapes = [set(map(_shape, column)) for column in zip(*below, strict=False)]
     regular = [(word, *shape) for word, shape in zip(words, shapes, strict=False) if len(shape) == 1]
     odd = [word for word, shape in regular if _shape(word) != shape]

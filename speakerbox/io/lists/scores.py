@@ -1,13 +1,12 @@
 """Score files: writing one, and reading one back joined to a key."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from speakerbox.io.atomic import protect
-from speakerbox.io.lists.column_names import LABELS
 from speakerbox.io.lists.columns import IGNORED, LONG_LIST, Block, ListReader, Vocabulary, concatenate, open_list
 from speakerbox.io.lists.trial_layouts import SAMPLE, find_columns
 from speakerbox.io.lists.trials import Key, Trials, read_labels
@@ -65,8 +64,7 @@ def _score_columns(reader: ListReader, needed: Sequence[str] = ("enroll", "test"
 
 def _refuse_key(reader: ListReader, columns: Sequence[str], scores: np.ndarray) -> None:
     """A key of 1 and 0 has the form of a score file, and would be a perfect system."""
-    place = columns.index("score")
-    if reader.layout.names or not all(row[place] in LABELS for row in islice(reader.first_rows(), SAMPLE)):
+    if reader.layout.names or not set(scores[:SAMPLE].tolist()) <= {-1, 0, 1}:
         return
     low = scores.min()
     if low in (0, -1) and scores.max() == 1 and ((scores == low) | (scores == 1)).all():

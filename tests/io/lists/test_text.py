@@ -109,6 +109,21 @@ def test_given_names_go_to_the_list_that_they_fit(saved):
         read_map(wide)
 
 
+@pytest.mark.parametrize("header", ["clip,talker", "0,1", "V1,V2", "col1 col2", "column_0\tcolumn_1"])
+def test_a_header_of_unknown_names_is_no_row(saved, header):
+    mark = next(mark for mark in ", \t" if mark in header)
+    path = saved(f"{header}\n" + "s1 u1\ns2 u2\ns2 u3\n".replace(" ", mark))
+    with pytest.raises(InputError, match=r"unknown names.*--columns"):
+        read_map(path)
+    with naming_columns([f"{path}=speaker,utterance"]):
+        assert read_map(path) == {"u1": "s1", "u2": "s2", "u3": "s2"}
+
+
+@pytest.mark.parametrize("stem", ["", "v"])
+def test_ids_that_count_up_are_rows(saved, stem):
+    assert len(read_map(saved("".join(f"{stem}{n} {stem}{n + 1}\n" for n in range(4))))) == 4
+
+
 def test_trial_headers_are_told_from_trials():
     assert find_layout(["utt1 utt2 target"], "list").skip == find_layout(["model,a,target"], "list").skip == 0
     assert find_layout(["label,file1,file2", "1,a,b"], "list").positions(["enroll", "test", "label"]) == [1, 2, 0]

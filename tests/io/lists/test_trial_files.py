@@ -170,6 +170,7 @@ def test_score_layouts(write, form):
         ("a b 0.5 3.25\n", "more than one column could hold the scores"),
         (lines(labels="01"), "every score is 1 or 0, so this looks like a key"),
         (lines(labels=["-1", "1"]), "looks like a key"),
+        (lines(labels=["0.00", "1.00"]), "looks like a key"),
         (lines(), "labels but no scores"),
         (lines("{label} {e} {t}\n", "01"), "labels but no scores"),
         ("enroll,test,label\n" + lines("{e},{t},{label}\n", "01"), "line 1: the header .* has no score column"),
