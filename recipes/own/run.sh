@@ -87,7 +87,8 @@ if stage 6 "Test vectors" "corpus ${test_corpus:+$(realpath -m -- "$test_corpus"
     "$steps/extract_ivectors.sh" --mfcc-config="$mfcc_config" \
       "$exp/extractor/final.h5" "$feats/test/feats.scp" "$vectors/test"
   elif ! $audio && [[ -f $data/test/table ]]; then
-    launch "$vectors/log/test" speakerbox copy-vector "$(<"$data/test/table")" "ark,scp:$vectors/test.ark,$vectors/test.scp"
+    launch "$vectors/log/test" \
+      speakerbox copy-vector --skip-bad "$(<"$data/test/table")" "ark,scp:$vectors/test.ark,$vectors/test.scp"
   else
     die "--corpus and --test-corpus must both be audio, or both be embeddings"
   fi

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from speakerbox.corpora.data_folder import write_data_folder
 from speakerbox.io.atomic import output_folder, remove
 from speakerbox.io.audio.conversion import wav_entry
 from speakerbox.io.lists.text import read_map, write_lines, write_rows
+from speakerbox.io.references import files_below
 from speakerbox.io.specifiers import parse_rspecifier
 from speakerbox.io.streams import is_command, open_input, open_output
 from speakerbox.runtime.errors import InputError, some
@@ -57,7 +58,7 @@ def prepare(corpus: str, data: Path, role: str = "train") -> None:
 
 
 def _prepare_tree(folder: Path, data: Path, role: str) -> None:
-    files = list(_files_below(folder, set()))
+    files = list(map(Path, files_below(folder)))
     audio, others, arrays = (
         [path for path in files if path.suffix.lower() in kind] for kind in (AUDIO, OTHER_AUDIO, {".npy"})
     )
@@ -77,18 +78,11 @@ def _prepare_tree(folder: Path, data: Path, role: str) -> None:
     if len(arrays) > 1 and not any(path.suffix == ".npy" for path in tables):
         write_rows(data / "vectors.scp", _name_files(arrays, folder).items())
         return _note_table(f"scp:{data.absolute()}/vectors.scp", data, folder)
+    if len(arrays) == 1 and not tables:  # its reader says where the ids belong
+        return _note_table(str(arrays[0]), data)
     if tables:
         raise InputError(f"{folder} holds several tables; name the one to use: {some([path.name for path in tables])}")
     raise InputError(f"{folder}: {unreadable if others else 'found no audio, no wav.scp and no embeddings'}")
-
-
-def _files_below(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Links are followed, but not in circles. Hidden files are left out, such as the ._x.wav that macOS leaves."""
-    if (real := folder.resolve()) in seen:
-        return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if not entry.name.startswith("."):
-            yield from _files_below(Path(entry), seen | {real}) if entry.is_dir() else [Path(entry)]
 
 
 def _name_files(paths: Sequence[Path], folder: Path) -> dict[str, Path]:

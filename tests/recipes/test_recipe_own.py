@@ -76,3 +76,15 @@ def test_embeddings_with_a_failed_one_and_lists_without_labels(tmp_path, run):
     for name, scores in (("one", "scores"), ("two", "rescored/two")):
         direct = run("plda-score", exp / "default/final.h5", *[exp / "vectors/train.scp"] * 2, tmp_path / name, "-")
         assert (exp / scores / "default.txt").read_text() == direct.stdout
+
+
+def test_a_failed_test_embedding_that_no_trial_names_is_left_out(in_small_corpus):
+    ids, x = read_vectors("eval.ark")
+    np.savez("test.npz", ids=[*ids, "failed"], data=np.vstack([x, np.nan * x[0]]))
+    assert "failed" in own("--corpus=dev.ark", "--test-corpus=test.npz", "--stop-stage=6", cwd=".").stderr
+    assert read_vectors("exp/own/vectors/test.scp").ids == ids
+
+
+def test_a_lone_matrix_is_told_where_its_ids_belong(tmp_path):
+    np.save(tmp_path / "embeddings.npy", np.eye(3))
+    assert "embeddings.ids, one a line" in own("--corpus=.", cwd=tmp_path, ok=False).stderr

@@ -29,6 +29,7 @@ _BEFORE_KEY = rb"\s*+(?:\xef\xbb\xbf\s*+)?+"  # a byte-order mark may open any o
 _KEY = re.compile(_BEFORE_KEY + rb"(" + _KEY_BYTE + rb"*)")
 _TEXT_VECTOR = re.compile(_BEFORE_KEY + rb"(" + _KEY_BYTE + rb"++)[ \t]++\[")
 _BARE_NUMBERS = re.compile(rb"[ \t]*[-+.\d]\S*[ \t]+[-+.\d]")
+_HEADER_ROW = re.compile(rb"(?i)(utt\w*|id|key|name|file\w*)\s+0\s+1\s+2\s+3\s")  # pandas numbers the columns
 _OTHER_FILES = {
     b"\x89HDF": "an HDF5 file; read it with h5:",
     b"\x93NUMPY": "a .npy file; read it with npy:",
@@ -60,6 +61,8 @@ class _Walk:
                     f"the rows seem to have no ids, since one starts with {key}; put them first, as "
                     f"'ark:paste IDS {self.spec} |' does. If that is an id, put the values in [ ]"
                 )
+            if self.place == "at its start" and _HEADER_ROW.match(raw + b" " + scanner.peek(32)):
+                raise Malformed("an archive has no header row; remove it")
             self.place = f"key '{key}'"
             yield key
             self.place = f"after {self.place}"

@@ -16,8 +16,10 @@ from speakerbox.io.tables.named_arrays import ID_NAMES, plain_name
 from speakerbox.io.tables.table import LIKE_A_VALUE, Stacked, Table
 from speakerbox.runtime.errors import InputError
 
-_SPARE_NAMES = ("", "index", "unnamed0", "label", "speaker", "speakerid", "spk", "spkid", "clas", "duration")
-_NUMBER = r"[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)"
+_SPARE_NAMES = {"", "index", "unnamed0", "label", "speaker", "speakerid", "spk", "spkid", "clas", "gender"}
+_SPARE_NAMES |= {"duration", "dur", "start", "end", "stop"}
+_BRACKETS = re.compile(r"(?s)(?:(?:tensor|array)\()?(\[.*\])(?:[^][]*\))?")  # as Python prints a vector
+_NUMBER = re.compile(r"(?i)[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)")
 _PATH = re.compile(r"/|\.(wav|flac|sph|mp3|m4a|npy)$")
 _HEAD_ROWS = 100
 _SURELY_NAMES = 8  # so many values that count up from 0 or 1 are no vector, but pandas's names for the columns
@@ -75,13 +77,13 @@ def _is_title(row: list[str]) -> bool:
 
 def _is_value(field: str) -> bool:
     """A number, a gap, as pandas writes NaN, or a whole vector."""
-    return bool(re.fullmatch(f"(?i){_NUMBER}|", field)) or _is_vector(field)
+    return not field or bool(_NUMBER.fullmatch(field)) or _is_vector(field)
 
 
 def _is_vector(field: str) -> bool:
     """Numbers in brackets, or too many to be a decimal comma or a date."""
     items = re.split(r"[\s,]+", field)
-    return field[:1] + field[-1:] == "[]" or (len(items) > 3 and all(re.fullmatch(f"(?i){_NUMBER}", x) for x in items))
+    return bool(_BRACKETS.fullmatch(field)) or (len(items) > 3 and all(_NUMBER.fullmatch(item) for item in items))
 
 
 def _find_columns(rows: list[list[str]], spec: Specifier) -> _Columns:
@@ -95,10 +97,14 @@ def _find_columns(rows: list[list[str]], spec: Specifier) -> _Columns:
     if has_header:
         names = [plain_name(field) for field in first]
         named = [names.index(name) for name in ID_NAMES if name in names]
-        values = whole or _named_values([column for column in numeric if column not in named], names)
-        unexplained = [
-            column for column in numeric if column not in (*named, *values) and names[column] not in _SPARE_NAMES
-        ]
+        spare = [column for column, name in enumerate(names) if name in _SPARE_NAMES]
+        values = whole or _numbered([column for column in numeric if column not in named], names)
+        if not named and texts == values[:1]:  # R and pandas number the ids' column too
+            values = values[1:]
+        if not values and len({*named, *texts}.difference(spare)) < 2:  # with more text, it is a manifest
+            values = [column for column in numeric if column not in (*named, *spare)]
+            _refuse_labels(rows[1:], values, spec)
+        unexplained = [column for column in numeric if column not in (*named, *values, *spare)]
         if not (whole or named or texts) and (
             len(unexplained) > len(values) or any(_PATH.search(first[c]) for c in values)
         ):
@@ -109,16 +115,18 @@ def _find_columns(rows: list[list[str]], spec: Specifier) -> _Columns:
     else:  # the values follow the text, or else come before it
         ids = texts or numeric[:1]
         values = whole or [column for column in numeric if column > ids[-1]] or [c for c in numeric if c < ids[0]]
-        _refuse_labels([[row[column] for row in rows if column < len(row)] for column in values], spec)
+        _refuse_labels(rows, values, spec)
     if not ids:
         raise _no_ids(spec)
     if not values or (not has_header and ids[-1] - ids[0] >= len(ids)):
-        raise InputError(f"{spec}: expected an id and its numbers in each row, found {','.join(second)[:80]!r}")
+        names_them = ", under a header such as id,x0,x1" * has_header
+        raise InputError(f"{spec}: expected an id and its numbers{names_them}, found {','.join(second)[:80]!r}")
     return _Columns(ids[0], values, has_header, bool(named))
 
 
-def _refuse_labels(columns: list[list[str]], spec: Specifier) -> None:
+def _refuse_labels(rows: list[list[str]], values: list[int], spec: Specifier) -> None:
     """A speaker's number beside the values would be a dimension that gives the answer away."""
+    columns = [[row[column] for row in rows if column < len(row)] for column in values]
     whole = [all(map(str.isdecimal, column)) and len(set(column)) > 1 for column in columns]
     if sum(whole) == 1 and (whole[0] or whole[-1]) and len(columns) > 2 and len(columns[0]) >= _SURELY_NAMES:
         raise InputError(
@@ -133,24 +141,25 @@ def _is_header(first: list[str], second: list[str]) -> bool:
     if not (numbers := list(filter(_is_value, above))):
         return bool(above)
     counts_up = any(numbers == [str(n) for n in range(start, start + len(numbers))] for start in (0, 1))
-    names_ids = not first[0] or any(plain_name(field) in ID_NAMES for field in first)
+    names_ids = first[0] in ("", "0") or any(plain_name(field) in ID_NAMES for field in first)
     return counts_up and (names_ids or len(numbers) >= _SURELY_NAMES)
 
 
-def _named_values(columns: list[int], names: list[str]) -> list[int]:
+def _numbered(columns: list[int], names: list[str]) -> list[int]:
     """Those that are numbered alike, as `x0, x1, ...` are. A label or a duration beside them is not a dimension."""
-    stems = [name.rstrip("0123456789") for name in names]
+    stems = [re.sub(r"\d+(?=\D*$)", "#", name) for name in names]
     numbered = Counter(stems[column] for column in columns if stems[column] != names[column])
     for stem, _ in numbered.most_common(1):
         family = [column for column, name in enumerate(names) if stems[column] == stem != name]
         if len(family) > 1:
-            return sorted(family, key=lambda column: int(names[column].removeprefix(stem)))
-    return [column for column in columns if names[column] not in _SPARE_NAMES]
+            return sorted(family, key=lambda column: int(re.findall(r"\d+", names[column])[-1]))
+    return []
 
 
 def _vector(fields: list[str], where: str) -> np.ndarray:
     if len(fields) == 1 and _is_vector(fields[0]):
-        fields = re.sub(r"[][,]", " ", fields[0]).split()
+        inner = found[1] if (found := _BRACKETS.fullmatch(fields[0])) else fields[0]
+        fields = re.sub(r"[][,)]|np\.float\d+\(", " ", inner).split()
     try:
         with np.errstate(over="ignore"):  # infinity is reported with its id
             return np.array([field or "nan" for field in fields] if "" in fields else fields, np.float32)

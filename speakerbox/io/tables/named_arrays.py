@@ -11,7 +11,7 @@ from speakerbox.runtime.errors import InputError, some
 # Names in the order of preference, as `plain_name` spells them. SIDEKIT has segset and stat1.
 ID_NAMES = (
     *("id", "uttid", "utteranceid", "utt", "utterance", "uttname", "key", "name", "segset", "segment", "segmentid"),
-    *("filename", "file", "path", "filepath", "wav", "audio"),
+    *("filename", "file", "path", "filepath", "wav", "wavpath", "audio", "audiopath"),
 )
 DATA_NAMES = ("data", "embedding", "emb", "vector", "xvector", "ivector", "stat1", "x")
 MOST_ARRAYS = 16  # a file with more has one for each id
@@ -28,10 +28,9 @@ def find_pair(arrays: Mapping[str, Any], source: object) -> tuple[str, str] | No
     texts = [name for name in lists if arrays[name].dtype.kind in "SUO"]
     ids = _preferred([name for name in lists if arrays[name].dtype.kind in "SUOiu"], ID_NAMES) or texts
     if not ids:
-        if len(arrays) == 1 and not lists and _preferred(list(arrays), (*DATA_NAMES, "arr0")):
-            raise InputError(
-                f"{source}: holds the matrix '{next(iter(arrays))}' but no ids; save those beside it as 'ids'"
-            )
+        others = [name for name in arrays if name not in lists]  # beside it, a list of numbers is its labels
+        if len(others) == 1 and len(arrays[others[0]].shape or ()) > 1 and _preferred(others, (*DATA_NAMES, "arr0")):
+            raise InputError(f"{source}: holds the matrix '{others[0]}' but no ids; save those beside it as 'ids'")
         return None
     matrices = [
         name for name, a in arrays.items() if len(a.shape or ()) > 1 and a.dtype.kind in "fiu" and name not in ids

@@ -1,7 +1,6 @@
 """Embeddings as neural toolkits save them: a .npy matrix with a list of ids, a .npy file for each id, or a .npz."""
 
 import functools
-import glob
 import io
 import math
 import os
@@ -18,6 +17,7 @@ from numpy.lib import format as npy
 from speakerbox.io import atomic
 from speakerbox.io.lists.text import open_rows, pick_columns
 from speakerbox.io.pickles import PICKLE_SUFFIXES, pickle_advice
+from speakerbox.io.references import files_below
 from speakerbox.io.scanner import Malformed, Scanner
 from speakerbox.io.specifiers import Specifier
 from speakerbox.io.streams import describe, open_input, open_output, open_seekable
@@ -66,11 +66,12 @@ class _Folder(Table):
     """ID.npy for each id, which has slashes where there are folders within."""
 
     def __init__(self, spec: Specifier) -> None:
-        found = sorted(glob.glob("**/*.*", root_dir=spec.name, recursive=True))
-        self.ids = [name[:-4] for name in found if name.lower().endswith(".npy")]
-        self.paths = [os.path.join(spec.name, name) for name in found if name.lower().endswith(".npy")]
+        with atomic.reporting(f"cannot read {spec}"):
+            found = sorted(files_below(root := os.path.join(spec.name, "")))
+        self.paths = [path for path in found if path.lower().endswith(".npy")]
+        self.ids = [path[len(root) : -4] for path in self.paths]
         if not self.ids:
-            pickles = [os.path.join(spec.name, name) for name in found if name.endswith(PICKLE_SUFFIXES)]
+            pickles = [path for path in found if path.endswith(PICKLE_SUFFIXES)]
             hint = f"; {pickle_advice(pickles[0])}" if pickles else ", or give the table in it, such as its scp"
             raise InputError(f"{spec}: a folder without .npy files; expected one for each id{hint}")
         for path in self.paths:  # also those of other jobs

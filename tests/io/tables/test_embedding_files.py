@@ -44,6 +44,7 @@ def test_an_array_for_each_id(shape):
         np.save(f"my emb/{key}.npy", x)
     Path("my emb/._007.npy").write_bytes(b"left by macOS")
     Path("my emb/notes.txt").touch()
+    Path("my emb/b/up").symlink_to("..")
     Path("e.scp").write_text("".join(f"{key} my emb/{key}.npy\n" for key in IDS))
     np.savez("e.npz", **entries)
     save_h5("e.h5", entries)
@@ -101,6 +102,11 @@ def test_an_scp_of_text_files_with_a_number_on_each_line():
         ("utt_id,0,1,2,3,label", "{id},{0},{1},{2},{3},{n}"),
         (",File,speaker,dim_0,dim_1,dim_2,dim_3,seconds", "{n},{id},x,{0},{1},{2},{3},2.5"),
         ('\ufeff"";"V1";"V2";"V3";"V4"', '"{id}";{0};{1};{2};{3}'),
+        ("0,1,2,3,4", "{id},{0},{1},{2},{3}"),
+        (",V1,V2,V3,V4,V5", "{n},{id},{0},{1},{2},{3}"),
+        ("speaker,wav_path,d0_mean,d1_mean,d2_mean,d3_mean,age", "ann,{id},{0},{1},{2},{3},3{n}"),
+        ("id,snr,embedding", "{id},2.5,\"tensor([[{0}, {1},\n {2}, {3}]], device='cuda:0')\""),
+        ("id,embedding", '{id},"[np.float32({0}), np.float32({1}), np.float32({2}), np.float32({3})]"'),
         ("id\ta\tb\tc\td", "{id}\t{0}\t{1}\t{2}\t{3}"),
         ("name,seconds,values[4]", "{id},30.5,{0} {1} {2} {3}"),
         ("speaker,wav,embedding", 'ann,{id},"{0},{1},{2},{3}"'),
@@ -141,6 +147,10 @@ def test_a_csv_row_that_counts_up_is_data():
         ("csv:e", ",a/1.wav,b/1.wav\n0,1.5,2\n1,1,2\n", "transpose it"),
         ("csv:e", ",a1,a2,b1,b2,c1\n0,1.5,2,3,4,5\n1,1,2,3,4,5\n", "transpose it"),
         ("csv:e", "".join(f"u{n},0.5,1.5,{n // 4}\n" for n in range(8)), "last value is always a whole number"),
+        ("csv:e", "id,a,b,c,y\n" + "".join(f"u{n},0.5,1.5,2.5,{n // 4}\n" for n in range(8)), "always a whole number"),
+        ("csv:e", "id,start,end\na,0.5,2\nb,2,3.5\n", "under a header such as"),
+        ("csv:e", "id,snr,pitch,vector\na,0.5,2,a.npy\nb,2,3.5,b.npy\n", "under a header such as"),
+        ("ark:e", "utt_id 0 1 2 3\na 0.5 1 2 3\n", "no header row"),
         ("csv:e", "", "holds no vectors"),
     ],
 )
@@ -162,6 +172,7 @@ def test_the_advice_for_rows_without_ids_works_and_brackets_allow_any_id():
     ("arrays", "message"),
     [
         ({"embeddings": X}, "holds the matrix 'embeddings' but no ids"),
+        ({"X": X, "y": [0, 0, 1]}, "holds the matrix 'X' but no ids"),
         ({"ids": [b"a", b"b", b"c"], "before": X, "after": X}, "a matrix called 'data', found"),
         ({"ids": [b"a", b"b"], "data": X}, "a row for each of the 2 ids"),
         ({"ids": [b"a", b"b", b"\xff"], "data": X}, "not UTF-8"),
