@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from speakerbox.io.pickles import PICKLE_SUFFIXES, pickle_advice
-from speakerbox.io.streams import SPECIFIER, Name, describe, is_replaceable
+from speakerbox.io.streams import SPECIFIER, Name, as_name, describe, is_replaceable
 from speakerbox.runtime.errors import InputError
 
 _KINDS = ("ark", "scp", "h5", "npy", "npz", "csv")
@@ -29,7 +29,7 @@ class Specifier:
 
 def parse_rspecifier(spec: Name) -> Specifier:
     """Parse the name of a table to read. Kaldi's promises of order (s, cs, o) are accepted and not needed."""
-    spec = os.fspath(spec)
+    spec = as_name(spec)
     if spec.lower().endswith(PICKLE_SUFFIXES) and not SPECIFIER.match(spec):
         raise InputError(f"{spec}: {pickle_advice(spec)}")
     options, name = (["npy"], spec) if os.path.isdir(spec) else _split(spec, _READ_OPTIONS)
@@ -42,7 +42,7 @@ def parse_rspecifier(spec: Name) -> Specifier:
 
 def parse_wspecifier(spec: Name) -> Specifier:
     """Parse the name of a table to write."""
-    spec = os.fspath(spec)
+    spec = as_name(spec)
     options, name = _split(spec, _WRITE_OPTIONS)
     kinds = [option for option in options if option in _KINDS]
     index = None
@@ -59,6 +59,8 @@ def parse_wspecifier(spec: Name) -> Specifier:
         name, index = _split_npy(name)
     elif len(kinds) != 1:
         raise InputError(f"'{spec}': a table to write has one of ark, scp, h5, npy, npz, or ark,scp in that order")
+    if "t" in options and kinds[0] not in ("ark", "scp"):
+        raise InputError(f"'{spec}': only Kaldi archives can be text")
     return Specifier(kinds[0], name, index, _is_on(options, "t", "b"), _is_on(options, "f", "nf"), "p" in options)
 
 

@@ -18,13 +18,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from speakerbox.io.atomic import Name as Name
 from speakerbox.io.atomic import check_replaceable, note_input, replacing, reporting, temporary_beside
 from speakerbox.runtime import signals
 from speakerbox.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
-
-Name = str | os.PathLike[str]
 
 _DESCRIPTOR = re.compile(r"/dev/fd/(\d+)|/proc/self/fd/(\d+)")
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -32,9 +31,15 @@ SPECIFIER = re.compile(r"^(\w+,)*(ark|scp|h5|npy|npz|csv)(,\w+)*:")
 _SIGPIPE_STATUSES = (128 + signal.SIGPIPE, -signal.SIGPIPE)
 
 
+def as_name(name: Name) -> str:
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"expected the name of a file, got {type(name).__name__}")
+    return os.fspath(name)
+
+
 def describe(name: Name) -> str:
     """What a message calls the input `name`."""
-    return "standard input" if name in ("", "-") else os.fspath(name)
+    return "standard input" if as_name(name) in ("", "-") else as_name(name)
 
 
 def is_command(name: str) -> bool:
@@ -52,7 +57,7 @@ def split_offset(name: str) -> tuple[str, int]:
 
 def plain_file(name: Name) -> Path | None:
     """The path, if `name` is an uncompressed regular file that can be mapped or read twice."""
-    name = os.fspath(name)
+    name = as_name(name)
     if name == "-" or name.endswith(".gz") or not os.path.isfile(name):
         return None
     return Path(name)
@@ -64,7 +69,7 @@ def open_input(name: Name) -> Iterator[BinaryIO]:
 
     A command's failure is raised on leaving the block, so trust the data only after that.
     """
-    name = os.fspath(name)
+    name = as_name(name)
     log.debug("reading %s", describe(name))
     if name in ("", "-"):
         yield sys.stdin.buffer
@@ -104,7 +109,7 @@ def open_output(name: Name) -> Iterator[BinaryIO]:
 
     A file appears under its name only once the block has ended without an error.
     """
-    name = os.fspath(name)
+    name = as_name(name)
     _refuse_input_pipe(name)
     with _reporting_no_room("standard output" if name in ("", "-") else name):
         if name in ("", "-", "/dev/stdout"):
@@ -121,7 +126,7 @@ def open_output(name: Name) -> Iterator[BinaryIO]:
 
 def is_replaceable(name: Name) -> bool:
     """Whether the output `name` is a regular file, present or to come, and not a stream."""
-    name = os.fspath(name)
+    name = as_name(name)
     if name in ("", "-") or name.startswith("|") or _descriptor(name) is not None:
         return False
     return os.path.isfile(name) or not os.path.exists(name)

@@ -1,7 +1,6 @@
 """The main job as a scikit-learn estimator. scikit-learn itself is not needed."""
 
 import inspect
-import os
 from typing import Any, Self
 
 import numpy as np
@@ -74,13 +73,13 @@ class SelfTrainedPlda:
 
     def save(self, name: Name) -> None:
         """Write the model as the commands read it."""
-        write_plda(os.fspath(name), self._model())
+        write_plda(name, self._model())
 
     @classmethod
     def load(cls, name: Name) -> Self:
         """An estimator that transforms and scores. A model file holds no labels."""
         estimator = cls()
-        estimator.model_ = read_plda(os.fspath(name))
+        estimator.model_ = read_plda(name)
         estimator.n_features_in_ = len(estimator.model_.transform.mean)
         return estimator
 

@@ -16,7 +16,7 @@ from speakerbox.io.audio.recordings import resample
 from speakerbox.io.streams import open_output
 from speakerbox.io.tables.access import table_writer
 from speakerbox.io.tables.posteriors import open_posteriors, read_tandem
-from speakerbox.runtime.errors import InputError
+from speakerbox.runtime.errors import InputError, expect
 from speakerbox.runtime.jobs import Job
 from speakerbox.workflows.utterances import STRICT, WHOLE, Skipping, TooShortError, each_utterance
 
@@ -81,6 +81,7 @@ def compute_features(
     With `labels`, a phone recogniser decides what is speech. Its `posteriors` are appended as tandem features if
     `tandem` names their PCA, and are written to `posteriors_out` for the frames that are kept.
     """
+    expect(recordings, Recordings, "recordings")
     if bool(posteriors) != bool(tandem or posteriors_out):
         raise InputError("--posteriors goes with --tandem, --write-posteriors or both")
     pipeline, pca = Pipeline(options or FeatureOptions()), read_tandem(tandem) if tandem else None

@@ -40,6 +40,7 @@ def test_a_missing_output_folder_is_found_before_any_input_is_read(run, name, in
         ("whiten --train=dev.ark eval.ark ark,t:dev.ark", "dev.ark: it is also an input"),
         ("ap-cluster --transform=white.h5 --similarity=similarity.h5 dev.ark labels", "--transform or --similarity"),
         ("cosine-score --cohort-top=5 eval.ark eval.ark key new", "--cohort-top needs --cohort"),
+        ("plda-score --mode=score-mean plda.h5 eval.ark eval.ark key new", "--mode does nothing without"),
         ("scores-fuse --p-target=0.01 scores scores new", "--p-target needs --key"),
         ("ap-cluster absent.ark ark,t:labels", "give its name without a prefix"),
         ("whiten --train=absent.ark absent.ark white.txt", "'white.txt' does not name a table"),

@@ -85,6 +85,8 @@ def plda_from(
         raise click.UsageError(
             "--num-utts describes vectors that are already means: it excludes --enroll-map and --mode"
         )
+    if not (values["enroll_map"] or values["test_map"] or settings["num_utts"]):
+        unused("without --enroll-map or --test-map", "mode")
     if normalize_length is False:
         if simple_length_normalization:
             unused("with --normalize-length=false", "simple-length-normalization")

@@ -250,7 +250,14 @@ def _writable_vectors(ids: list[str], data: np.ndarray, spec: Specifier) -> np.n
 
 def write_vectors(wspecifier: Name, ids: Sequence[str], data: np.ndarray) -> None:
     """Write the rows of `data`, (N, D), under `ids`."""
-    spec, ids = parse_wspecifier(wspecifier), list(ids)
+    spec = parse_wspecifier(wspecifier)
+    ids = list(ids) if isinstance(ids, Iterable) else [ids]
+    if not all(isinstance(key, str) for key in ids):
+        raise InputError(f"{spec}: expected a list of strings as ids")
+    try:
+        data = np.asarray(data)
+    except ValueError:
+        raise InputError(f"{spec}: expected vectors of one length") from None
     if spec.kind in ("h5", "npy"):  # these store the matrix as it is
         _format(spec).write_vectors(spec, ids, _writable_vectors(ids, data, spec))
     else:

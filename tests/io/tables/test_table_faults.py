@@ -16,6 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import speakerbox as sb
 from speakerbox.io import hdf5
 from speakerbox.io.tables.access import (
     TableReader,
@@ -266,3 +267,28 @@ def test_a_kill_between_the_renames_leaves_no_scp_that_points_into_the_wrong_arc
     with pytest.raises(KeyboardInterrupt):
         write_vectors("ark,scp:t.ark,t.scp", "dcba", X)
     assert os.listdir() == ["t.ark"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: sb.load_vectors(np.eye(2)),
+        lambda: sb.read_plda(None),
+        lambda: sb.read_calibration(3),
+        lambda: sb.write_plda("m.h5", sb.SelfTrainedPlda()),
+        lambda: sb.write_vectors("x.ark", range(2), np.eye(2)),
+        lambda: sb.write_vectors("x.ark", np.eye(2), ["a", "b"]),
+        lambda: sb.write_vectors("x.ark", ["a", "b"], [[1], [1, 2]]),
+        lambda: sb.write_vectors("h5,t:x.h5", ["a", "b"], np.eye(2)),
+        lambda: sb.compute_features("data", "x.ark"),
+    ],
+)
+def test_wrong_arguments_in_python(in_tmp, call):
+    with pytest.raises(InputError):
+        call()
+    assert not list(Path().iterdir())
+
+
+def test_vectors_may_be_written_from_lists(in_tmp):
+    sb.write_vectors("x.ark", iter("ab"), [[1, 2], [3, 4]])
+    assert sb.read_vectors("x.ark").data.tolist() == [[1, 2], [3, 4]]
