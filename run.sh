@@ -6,7 +6,7 @@
 #
 # SPEAKERBOX_NO_VENV=1        Use the speakerbox on PATH and install nothing.
 # SPEAKERBOX_EXTRAS=A,B       Also install these extras: phones, bench, dev, test.
-# PYTHON=python3.12           Make .venv with this interpreter.
+# PYTHON=/opt/bin/python3     Make .venv with this interpreter, in place of the one that .python-version names.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 venv=$root/.venv
@@ -16,15 +16,17 @@ die() {
   exit 1
 }
 
+new_enough() { "$1" -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null; }
+
 find_python() {
   local python
-  for python in "${PYTHON:-python3}" python3.{14,13,12,11}; do
-    if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+  for python in ${PYTHON:+"$PYTHON"} "python$(<"$root/.python-version")" python3; do
+    if new_enough "$python"; then
       echo "$python"
       return
     fi
   done
-  die "found no Python 3.11 or later. Set PYTHON to one."
+  die "found no Python 3.14. Set PYTHON to one."
 }
 
 # installed EXTRA...: .venv has them all, for this pyproject.toml in this place.
@@ -44,7 +46,9 @@ install() {
     echo "run.sh: installing speakerbox in $venv" >&2
     # An interrupted installation can leave a package half written, and a moved one has wrong paths in its scripts.
     # A .venv that the user made is never removed.
-    if [[ -e $venv/.made-in && (-e $venv/.installing || $(<"$venv/.made-in") != "$root") ]]; then rm -rf "$venv"; fi
+    if [[ -e $venv/.made-in ]]; then
+      [[ ! -e $venv/.installing && $(<"$venv/.made-in") == "$root" ]] && new_enough "$venv/bin/python" || rm -rf "$venv"
+    fi
     installed || rm -f "$venv/.installed"
     if [[ ! -x $venv/bin/python ]]; then
       python=$(find_python)

@@ -16,7 +16,7 @@ a whole new version of one input may take that input's place: name the input's p
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -87,10 +87,9 @@ class OutputFolder(click.Path, Output):
         Output.__init__(self, content)
 
 
-Kind = TypeVar("Kind", Input, Output)
-
-
-def given_names(ctx: click.Context, cls: type[Kind]) -> Iterator[tuple[click.Parameter, Kind, str]]:
+def given_names[Kind: (Input, Output)](
+    ctx: click.Context, cls: type[Kind]
+) -> Iterator[tuple[click.Parameter, Kind, str]]:
     """Each name that was given for a parameter of this type."""
     for param in ctx.command.params:
         if isinstance(param.type, cls):

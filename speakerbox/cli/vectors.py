@@ -1,7 +1,5 @@
 """Vectors for the commands that compute with them. Each that has an `InputTable("vectors")` also gets --skip-bad."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import click

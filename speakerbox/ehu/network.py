@@ -38,7 +38,7 @@ class Networks:
     weights: np.ndarray  # v (M, H)
     offsets: np.ndarray  # b (M,)
 
-    def scorer(self, x: np.ndarray) -> "NetworkScorer":
+    def scorer(self, x: np.ndarray) -> NetworkScorer:
         """Every model against every row of x."""
         return NetworkScorer(self, x)
 

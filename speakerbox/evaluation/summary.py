@@ -1,7 +1,5 @@
 """All the figures of one system on one list of trials."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace

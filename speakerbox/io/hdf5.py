@@ -17,7 +17,7 @@ import typing
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import h5py
 import numpy as np
@@ -34,8 +34,6 @@ from speakerbox.io.streams import (
     plain_file,
 )
 from speakerbox.runtime.errors import InputError
-
-T = TypeVar("T")
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 # Every kind of file, with the version that is written. Each has a row in docs/formats.md and a file in tests/fixtures.
@@ -174,7 +172,7 @@ def _raised_by_h5py(error: Exception) -> bool:
 
 def dataset(group: h5py.Group, name: str) -> h5py.Dataset:
     """A dataset that holds the values that its shape claims. HDF5 would make up any that were never stored."""
-    found = group[name] if name in group else None  # noqa: SIM401 (`get` would hide damage)
+    found = group[name] if name in group else None
     if not isinstance(found, h5py.Dataset):
         raise _Damaged(f"{name} is missing")
     if found.nbytes > found.id.get_storage_size() * (_BEST_PACKING if found.compression else 1):
@@ -246,7 +244,7 @@ def save(path: Name, kind: str, value: Any) -> None:
         put(file, value)
 
 
-def load(path: Name, kind: str, cls: type[T], source: IO[bytes] | None = None) -> T:
+def load[T](path: Name, kind: str, cls: type[T], source: IO[bytes] | None = None) -> T:
     with reading(path, kind, source) as file:
         return get(file, cls)
 
@@ -262,7 +260,7 @@ def put(group: h5py.Group, value: Any) -> None:
             put_attributes(group, **{field.name: item})
 
 
-def get(group: h5py.Group, cls: type[T]) -> T:
+def get[T](group: h5py.Group, cls: type[T]) -> T:
     """The dataclass that `put` stored. Within `reading`, a fault is reported under the file's name."""
     values: dict[str, Any] = {}
     for name, hint in typing.get_type_hints(cls).items():

@@ -72,7 +72,7 @@ def places_in(path: str, wanted: Collection[str] | None) -> list[str]:
     try:
         with (gzip.open if path.endswith(".gz") else open)(path, "rb") as file:
             text = os.fsdecode(file.read())
-    except (OSError, EOFError):  # for its reader to report
+    except OSError, EOFError:  # for its reader to report
         return []
     names = [name for name in wanted or [""] if name in text]
     if wanted:  # archives are few, so it costs little to see which are links to a wanted name

@@ -5,17 +5,15 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import IO, Generic, TypeVar
+from typing import IO
 
 import numpy as np
 
 from speakerbox.io.streams import is_replaceable
 from speakerbox.runtime.errors import InputError
 
-T = TypeVar("T")
 
-
-class Spool(Generic[T]):
+class Spool[T]:
     """Records of float32 arrays. Each is mapped only while in use, so the resident size stays that of a record."""
 
     def __init__(self, file: IO[bytes], records: Iterable[Iterable[np.ndarray]], build: Callable[..., T]) -> None:
@@ -36,7 +34,7 @@ class Spool(Generic[T]):
 
 
 @contextmanager
-def spooled(records: Iterable[Iterable[np.ndarray]], build: Callable[..., T], beside: str) -> Iterator[Spool[T]]:
+def spooled[T](records: Iterable[Iterable[np.ndarray]], build: Callable[..., T], beside: str) -> Iterator[Spool[T]]:
     """Store the records. Each pass over the result yields `build(*record)` for each.
 
     The file has no name, so even a killed process leaves nothing. It is not put in /tmp, which may be memory.

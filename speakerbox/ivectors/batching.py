@@ -1,12 +1,9 @@
 """Cutting work into pieces. No cut depends on the number of threads, so rounding does not either."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def grouped(items: Iterable[T], weight: Callable[[T], float], enough: float) -> Iterator[list[T]]:
+def grouped[T](items: Iterable[T], weight: Callable[[T], float], enough: float) -> Iterator[list[T]]:
     """Consecutive items, in lists that end as soon as they weigh `enough`."""
     group: list[T] = []
     total = 0.0

@@ -50,7 +50,7 @@ class ExtractorAccumulator:
     num_utterances: int
     log_likelihood: float
 
-    def __iadd__(self, other: "ExtractorAccumulator") -> "ExtractorAccumulator":
+    def __iadd__(self, other: ExtractorAccumulator) -> ExtractorAccumulator:
         """In place, because at full size one accumulator takes most of a gigabyte."""
         self.counts += other.counts
         self.weighted_moments += other.weighted_moments

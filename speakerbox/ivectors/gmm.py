@@ -35,7 +35,7 @@ class Frames(NamedTuple):
     features: np.ndarray
     posteriors: np.ndarray | None = None
 
-    def cut(self, rows: slice) -> "Frames":
+    def cut(self, rows: slice) -> Frames:
         return Frames(self.features[rows], None if self.posteriors is None else self.posteriors[rows])
 
 
@@ -68,7 +68,7 @@ class Gmm:
     weights: np.ndarray
     means: np.ndarray
     covariances: np.ndarray
-    selector: "Gmm | None" = None
+    selector: Gmm | None = None
     given_posteriors: bool = False
 
     @property
@@ -144,7 +144,7 @@ class Gmm:
         powers[:, 1 + self.dim :] = np.square(x, out=x)
         return powers
 
-    def align(self, frames: Frames) -> "Alignment":
+    def align(self, frames: Frames) -> Alignment:
         powers = self.expand(frames.features)
         if frames.posteriors is not None:
             return Alignment(frames.posteriors, frames.posteriors.sum(axis=1), powers, np.zeros(len(powers)))
@@ -162,13 +162,13 @@ class Gmm:
             offsets[odd] = best
         return Alignment(gamma, total, powers, offsets)
 
-    def log_likelihood(self, alignment: "Alignment") -> float:
+    def log_likelihood(self, alignment: Alignment) -> float:
         logs = alignment.offsets + np.log2(alignment.total)
         if not self.full:
             logs += alignment.powers @ self.coefficients[0]
         return LOG_2 * float(logs.sum(dtype=np.float64))
 
-    def _align_full(self, features: np.ndarray, powers: np.ndarray, selector: "Gmm") -> "Alignment":
+    def _align_full(self, features: np.ndarray, powers: np.ndarray, selector: Gmm) -> Alignment:
         rough = selector.expand(features) @ selector.coefficients[1]
         k = max(self.size - NUM_SELECTED, 0)
         selected = np.flatnonzero(rough >= np.partition(rough, k, axis=1)[:, k, None])
@@ -225,7 +225,7 @@ class GmmAccumulator:
     second: np.ndarray
     log_likelihood: float
 
-    def __add__(self, other: "GmmAccumulator") -> "GmmAccumulator":
+    def __add__(self, other: GmmAccumulator) -> GmmAccumulator:
         if self.second.shape != other.second.shape:
             raise InputError("some accumulators are for diagonal covariances and some for full ones")
         return GmmAccumulator(

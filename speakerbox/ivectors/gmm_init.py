@@ -1,7 +1,5 @@
 """A first UBM, grown by splitting Gaussians on a random sample of frames."""
 
-from __future__ import annotations  # or numpy.random would load for extraction too
-
 import itertools
 import logging
 from collections.abc import Iterable

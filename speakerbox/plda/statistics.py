@@ -48,7 +48,7 @@ class SpeakerStats:
             total += scaled.T @ scaled
         return total
 
-    def moments(self, without: "SpeakerStats | None" = None) -> Covariances:
+    def moments(self, without: SpeakerStats | None = None) -> Covariances:
         """Closed-form estimates, optionally leaving out some whole speakers."""
         total, within, weight, freedom = self.total, self.total - self.between, self.weights.sum(), self.freedom
         if without is not None:

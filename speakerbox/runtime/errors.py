@@ -1,9 +1,6 @@
 """The one exception that speakerbox raises for something that its user can mend."""
 
 from collections.abc import Sequence
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class InputError(ValueError):
@@ -15,7 +12,7 @@ def some(names: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(str, names[:most])) + (", ..." if len(names) > most else "")
 
 
-def expect(value: T | None, kind: type[T], name: str) -> T | None:
+def expect[T](value: T | None, kind: type[T], name: str) -> T | None:
     """A caller's optional argument, if it is of this kind."""
     if value is not None and not isinstance(value, kind):
         raise InputError(f"expected a {kind.__name__} as {name}, got {type(value).__name__}")

@@ -3,12 +3,9 @@
 import logging
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def progress(items: Iterable[T], desc: str, total: int | None = None) -> Iterable[T]:
+def progress[T](items: Iterable[T], desc: str, total: int | None = None) -> Iterable[T]:
     """Yield `items`, with a bar on stderr once they have taken a second."""
     if not (sys.stderr.isatty() and logging.getLogger("speakerbox").isEnabledFor(logging.INFO)):
         return items

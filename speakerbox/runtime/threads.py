@@ -7,12 +7,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from speakerbox.runtime.resources import counts, num_cores
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
@@ -82,7 +79,7 @@ def one_blas_thread() -> Iterator[None]:
                 _blas_limit.close()
 
 
-def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def thread_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map` on `num_threads()` threads, in order, reading only a few items ahead.
 
     BLAS runs on one thread meanwhile. `function` gains only where it releases the GIL, as numpy and our kernels do.

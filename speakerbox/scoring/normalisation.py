@@ -75,7 +75,7 @@ def normalised(
         log.info("the cohort has only %d vectors, so all of them are used", len(cohort))
     first = cohort_statistics(*enroll, cohort, top)
     return NormalisedScorer(
-        scorer, first, first if all(map(is_, enroll, test)) else cohort_statistics(*test, cohort, top)
+        scorer, first, first if all(map(is_, enroll, test, strict=True)) else cohort_statistics(*test, cohort, top)
     )
 
 

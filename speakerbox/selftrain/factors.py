@@ -30,7 +30,7 @@ class Metric:
     psi: np.ndarray
 
     @classmethod
-    def first(cls, total: np.ndarray, count: int) -> "Metric":
+    def first(cls, total: np.ndarray, count: int) -> Metric:
         """Before any cluster: partial whitening, with a third of the variance between speakers in every direction."""
         projection = Spectrum.of(total, count).capping()
         within = 2 / 3 * np.vdot(projection, total @ projection) / (count * len(total))
@@ -38,7 +38,7 @@ class Metric:
         return cls((projection / np.sqrt(within or 1)).astype(np.float32), psi)
 
     @classmethod
-    def trained(cls, estimate: Estimate, counts: np.ndarray) -> "Metric":
+    def trained(cls, estimate: Estimate, counts: np.ndarray) -> Metric:
         """The fewer the clusters, the more psi is flattened: a model that fits each of them would keep all apart."""
         variances = np.linalg.eigvalsh(np.add(*estimate.covariances))
         model = estimate.shrunk(Shrinkage(first_guess(variances, counts).within, 0))
@@ -47,7 +47,7 @@ class Metric:
         psi = np.maximum((1 - weight) * model.psi + weight * model.psi.mean(), 1e-4)
         return cls(np.ascontiguousarray(model.projection, np.float32), psi.astype(np.float32))
 
-    def rescaled(self, covariances: Covariances) -> "Metric":
+    def rescaled(self, covariances: Covariances) -> Metric:
         """The same directions, with one psi for all that fits these covariances."""
         between, within = (np.vdot(self.projection, c @ self.projection) / len(self.psi) for c in covariances)
         psi = np.full(len(self.psi), max(between / within, 1e-4), np.float32)
@@ -68,7 +68,7 @@ class Factors:
     spread: float  # the standard deviation of the cosine between two of them
 
     @classmethod
-    def of(cls, stats: SpeakerStats, metric: Metric) -> "Factors":
+    def of(cls, stats: SpeakerStats, metric: Metric) -> Factors:
         """Takes over the array of sums."""
         u, n, psi = stats.sums, stats.weights.astype(np.float32), metric.psi
 

@@ -40,7 +40,7 @@ class State:
     finished: bool = False
 
     @classmethod
-    def first(cls, raw: np.ndarray, units: Units, nested: bool = False, least: float = 0.0) -> "State":
+    def first(cls, raw: np.ndarray, units: Units, nested: bool = False, least: float = 0.0) -> State:
         """Each unit is a cluster."""
         if not least:  # a set of recordings is too small to tell, and keeps what its vectors showed
             units = replace(units, voice=without_channels(replace(units, voice=None).pooled(raw)))
@@ -50,7 +50,7 @@ class State:
         factors = Factors.of(cluster_stats(x, labels, mean, total), metric)
         return cls(units, mean, total, labels, metric, factors, partition(factors.u), nested, least)
 
-    def trained(self, raw: np.ndarray, labels: np.ndarray, beta: float | None, finished: bool) -> "State":
+    def trained(self, raw: np.ndarray, labels: np.ndarray, beta: float | None, finished: bool) -> State:
         """Train PLDA on the units' new labels, with the weight `beta` on the last model, and update the similarity."""
         labels = number_groups(respect(labels, self.known) if self.units.known.max() >= 0 else labels).astype(np.int32)
         stats, metric, within = self.stats(raw, labels), self.metric, self.within

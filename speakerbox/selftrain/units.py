@@ -34,7 +34,7 @@ class Units:
     voice: np.ndarray | None = None  # a basis of the directions that are not channels
 
     @classmethod
-    def of(cls, raw: np.ndarray, transform: Transform, hints: Hints, own_mean: bool = False) -> "Units":
+    def of(cls, raw: np.ndarray, transform: Transform, hints: Hints, own_mean: bool = False) -> Units:
         """Each vector on its own."""
         weight = np.ones(len(raw)) if hints.seconds is None else 2 / (1 + np.median(hints.seconds) / hints.seconds)
         known = np.full(len(raw), -1) if hints.known is None else hints.known

@@ -1,7 +1,6 @@
 """The means of groups of vectors, computed a block at a time, so that a large set is never held twice."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from speakerbox.runtime.jit import kernel
 from speakerbox.runtime.threads import spans, thread_map
 from speakerbox.vectors.transform import Transform, length_normalise
 
-T = TypeVar("T")
 BLOCK = 2048
 
 
@@ -42,7 +40,7 @@ class Pooled:
             add_rows(sums, owner[part], x, np.ones(len(x), np.float32))
         return length_normalise(sums) if self.transform.length_norm else sums / sizes[:, None].astype(np.float32)
 
-    def map(self, function: Callable[[np.ndarray, np.ndarray], T], groups: np.ndarray | None = None) -> Iterator[T]:
+    def map[T](self, function: Callable[[np.ndarray, np.ndarray], T], groups: np.ndarray | None = None) -> Iterator[T]:
         """`function(numbers, rows)` for each block of these groups, or of all, in order and on all threads."""
         chosen = np.arange(len(self)) if groups is None else groups
         return thread_map(lambda part: function(chosen[part], self[chosen[part]]), spans(len(chosen), BLOCK))

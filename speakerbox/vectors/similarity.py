@@ -38,7 +38,7 @@ class Similarity:
     def __len__(self) -> int:
         return len(self.q)
 
-    def take(self, rows: Rows) -> "Similarity":
+    def take(self, rows: Rows) -> Similarity:
         """The similarity among these rows only."""
         return Similarity(self.u[rows], self.q[rows])
 
@@ -72,7 +72,7 @@ class DenseSimilarity:
     def q(self) -> np.ndarray:
         return np.zeros(len(self), np.float32)
 
-    def take(self, rows: Rows) -> "DenseSimilarity":
+    def take(self, rows: Rows) -> DenseSimilarity:
         return DenseSimilarity(self.block(rows, rows))
 
     def block(self, rows: Rows = slice(None), columns: Rows = slice(None)) -> np.ndarray:

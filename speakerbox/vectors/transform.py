@@ -34,7 +34,7 @@ class Transform:
     def output_dim(self) -> int:
         return len(self.mean) if self.matrix is None else self.matrix.shape[1]
 
-    def then(self, matrix: np.ndarray | None) -> "Transform":
+    def then(self, matrix: np.ndarray | None) -> Transform:
         """This transform with one more linear map before its length normalisation."""
         if matrix is None:
             return self
@@ -106,7 +106,7 @@ class Spectrum:
     unseen: float  # the variance of a direction in which the sample had none
 
     @classmethod
-    def of(cls, covariance: np.ndarray, count: float) -> "Spectrum":
+    def of(cls, covariance: np.ndarray, count: float) -> Spectrum:
         """For the covariance of `count` vectors."""
         values, axes = np.linalg.eigh(covariance)
         values = np.maximum(values, 0) / max(values.mean(), 1e-300)
@@ -150,7 +150,7 @@ def as_matrix(x: Any, least: int = 1) -> np.ndarray:
         x = np.asarray(x)
         if x.dtype not in (np.float32, np.float64):
             x = x.astype(np.float64, casting="unsafe" if x.dtype == object else "same_kind")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("expected a matrix of real numbers, with a vector in each row") from None
     if x.ndim != 2 or len(x) < least or not x.shape[1]:
         hint = "; give one vector as x[None]" if x.ndim == 1 and least < 2 else ""

@@ -74,7 +74,7 @@ def write_neighbour_part(name: str, s: AnySimilarity, job: Job) -> None:
 
 
 def cluster_vectors(
-    cluster: Callable[["AnySimilarity | NeighbourGraph"], "Clustering | Cut"],
+    cluster: Callable[[AnySimilarity | NeighbourGraph], Clustering | Cut],
     vectors: str,
     utt2spk_out: str,
     *,
@@ -93,7 +93,7 @@ def cluster_vectors(
     log.info("%s", result.summary())
 
 
-def _merge_neighbours(s: AnySimilarity, parts: Sequence[str]) -> "NeighbourGraph":
+def _merge_neighbours(s: AnySimilarity, parts: Sequence[str]) -> NeighbourGraph:
     from speakerbox.clustering.graph import neighbour_graph
     from speakerbox.io import hdf5
     from speakerbox.vectors.neighbours import NeighbourPart

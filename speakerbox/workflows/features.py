@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from speakerbox.runtime.errors import InputError, expect
 from speakerbox.runtime.jobs import Job
 from speakerbox.workflows.utterances import STRICT, WHOLE, Skipping, TooShortError, each_utterance
 
-R = TypeVar("R")
 log = logging.getLogger(__name__)
 
 
@@ -44,7 +42,7 @@ class Recordings:
         self.utterances = everything[self.job.slice(len(everything))]
         self._total, self._warned = len(everything), False
 
-    def map(self, function: Callable[[Utterance, np.ndarray], R], rate: float) -> Iterator[tuple[str, R]]:
+    def map[R](self, function: Callable[[Utterance, np.ndarray], R], rate: float) -> Iterator[tuple[str, R]]:
         """Apply `function` to each of the job's utterances and its samples at `rate`."""
         items = ((clip.utterance.key, clip) for clip in clips(self.utterances))
         return each_utterance(

@@ -62,13 +62,13 @@ def _digest(ids: Sequence[str], raw: np.ndarray) -> str:
     return digest.hexdigest()[:32]
 
 
-def write_state(path: str, state: "State", ids: Sequence[str], raw: np.ndarray) -> None:
+def write_state(path: str, state: State, ids: Sequence[str], raw: np.ndarray) -> None:
     with hdf5.writing(path, "clusters") as file:
         hdf5.put(file, state)
         hdf5.put_attributes(file, vectors=_digest(ids, raw))
 
 
-def read_state(path: str, ids: Sequence[str] | None = None, raw: np.ndarray | None = None) -> "State":
+def read_state(path: str, ids: Sequence[str] | None = None, raw: np.ndarray | None = None) -> State:
     """The default's state, which must belong to these vectors if any are given."""
     from speakerbox.selftrain.state import State
 
@@ -104,12 +104,12 @@ def _mark(u: np.ndarray) -> float:
     return float(np.abs(u[:: len(u) // 16 + 1, :8]).sum(dtype=np.float64))
 
 
-def write_search_share(path: str, state: "State", job: Job) -> None:
+def write_search_share(path: str, state: State, job: Job) -> None:
     lists = state.search(job)
     hdf5.save(path, "share", Share(job.index, job.count, _mark(state.factors.u), lists.value, lists.index))
 
 
-def read_search_shares(paths: Sequence[str], state: "State") -> "Neighbours":
+def read_search_shares(paths: Sequence[str], state: State) -> Neighbours:
     from speakerbox.vectors.neighbours import Neighbours
 
     shares = _read_shares(paths, _mark(state.factors.u), "other clusters")

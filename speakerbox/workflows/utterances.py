@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from speakerbox.runtime.jobs import Job
 from speakerbox.runtime.progress import progress
 from speakerbox.runtime.threads import one_blas_thread, thread_map
 
-T = TypeVar("T")
-R = TypeVar("R")
 log = logging.getLogger(__name__)
 
 WHOLE = Job()
@@ -37,7 +34,7 @@ class TooShortError(InputError):
     """Shorter than the user asked for, which does not count as bad."""
 
 
-def each_utterance(
+def each_utterance[T, R](
     function: Callable[[str, T], R],
     items: Iterable[tuple[str, T]],
     job: Job = WHOLE,

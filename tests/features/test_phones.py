@@ -101,7 +101,7 @@ def test_labels_of_a_whole_call_are_cut_to_each_segment_and_side(here):
 def test_ctm_round_trip(tmp_path_factory, runs):
     lengths, names = zip(*runs, strict=True)
     times, path = np.cumsum([350_000, *lengths]) / 100, tmp_path_factory.getbasetemp() / "round-trip.ctm"
-    path.write_text(ctm_lines("u", list(map(Phone, times, times[1:], names))), "utf-8")
+    path.write_text(ctm_lines("u", list(map(Phone, times, times[1:], names, strict=False))), "utf-8")
     speech = SpeechLabels(str(path), {"SIL"}).vad(Utterance("u", "u", ""), 350_000 + sum(lengths), 0.01)
     np.testing.assert_array_equal(speech[350_000:], np.repeat(names, lengths) != "SIL")
 

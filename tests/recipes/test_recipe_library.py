@@ -268,7 +268,8 @@ def test_set_up_happens_once_and_survives_interruption(tmp_path):
     for name in ("lib.sh", "recipe.sh"):
         shutil.copy(ROOT / "recipes" / name, checkout / "recipes")
     (checkout / "pyproject.toml").write_text("one")
-    shutil.copy(ROOT / "run.sh", checkout)
+    for name in ("run.sh", ".python-version"):
+        shutil.copy(ROOT / name, checkout)
     python = tmp_path / "python"
     python.write_text(
         """#!/bin/bash
@@ -295,6 +296,12 @@ def test_set_up_happens_once_and_survives_interruption(tmp_path):
     (checkout / "pyproject.toml").write_text("two")
     shell(checkout / "run.sh", env=env)
     assert (checkout / "calls").read_text().split() == [".", ".", ".[phones,dev]", "."]
+
+    # A .venv of a Python that is too old is made afresh.
+    (checkout / ".venv/bin/python").write_text("#!/bin/bash\n[[ $1 != -c ]]")
+    (checkout / "pyproject.toml").write_text("three")
+    shell(checkout / "run.sh", env=env)
+    assert (checkout / ".venv/bin/python").read_text() == python.read_text()
 
     # The user's own .venv outlives a failed installation.
     (checkout / ".venv/.made-in").rename(checkout / "broken")

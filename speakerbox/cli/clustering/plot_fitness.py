@@ -31,7 +31,7 @@ def main(key: str, runs: tuple[str, ...], output: str) -> None:
             try:
                 report = json.load(stream)
                 run = int(report["iterations"]), int(report["clusters"]), float(report["net_similarity"])
-            except (ValueError, LookupError, TypeError):
+            except ValueError, LookupError, TypeError:
                 raise InputError(f"{name}: expected a report from ap-cluster") from None
         points.add(FitnessPoint(*run, 100 * curves[scores].eer().value))
     with open_output(output) as stream:

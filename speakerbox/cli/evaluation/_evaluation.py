@@ -1,7 +1,5 @@
 """What the commands that evaluate score files share."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Sequence

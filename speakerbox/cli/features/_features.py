@@ -1,9 +1,7 @@
 """The options that the feature commands share, and their way into the library's settings."""
 
-from __future__ import annotations
-
 import dataclasses
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,8 +11,6 @@ from speakerbox.cli.parameters import InputFile, OutputFile
 if TYPE_CHECKING:
     from speakerbox.workflows.features import Recordings
     from speakerbox.workflows.utterances import Skipping
-
-T = TypeVar("T")
 
 
 def _real(name: str, default: float, help: str, low: float = -1e6, high: float = 1e6) -> Decorator:
@@ -113,7 +109,7 @@ def names(cls: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(cls)]
 
 
-def pick(cls: type[T], settings: dict[str, Any]) -> T:
+def pick[T](cls: type[T], settings: dict[str, Any]) -> T:
     """The dataclass whose fields are options among `settings`. An option that the others make idle is refused."""
     mine = {name: settings[name] for name in names(cls)}
     if mine.get("window_type", "blackman") != "blackman":

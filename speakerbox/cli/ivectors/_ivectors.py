@@ -1,7 +1,5 @@
 """What the UBM and extractor commands share."""
 
-from __future__ import annotations
-
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 

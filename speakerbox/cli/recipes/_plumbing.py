@@ -52,7 +52,7 @@ def words_argument(metavar: str, required: bool = True) -> Any:
     return click.argument("words", nargs=-1, required=required, type=click.UNPROCESSED, metavar=metavar)
 
 
-def launcher(cmd: str, nj: int) -> "Launcher":
+def launcher(cmd: str, nj: int) -> Launcher:
     from speakerbox.workflows.recipes.steps import Launcher
 
     return Launcher(cmd, nj, _call)

@@ -1,7 +1,5 @@
 """Options that the scoring commands share."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import click

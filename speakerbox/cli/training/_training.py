@@ -1,7 +1,5 @@
 """Options that the commands of the training loop share."""
 
-from __future__ import annotations
-
 import logging
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +27,7 @@ def _parse_shrinkage(ctx: click.Context, param: click.Parameter, text: str | Non
         return None
     try:
         within, between = (WEIGHT(part) for part in text.split(","))
-    except (ValueError, click.BadParameter):
+    except ValueError, click.BadParameter:
         raise click.BadParameter("expected two numbers from 0 to 1, as in 0.5,0.2") from None
     return within, between
 

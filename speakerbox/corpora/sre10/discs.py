@@ -5,13 +5,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from speakerbox.io.lists.layout import Layout
 from speakerbox.io.lists.text import read_lines
 from speakerbox.runtime.errors import InputError
-
-T = TypeVar("T")
 
 CATALOGUE = {
     "swb2-phase1": ("LDC98S75",),
@@ -98,7 +96,7 @@ class Row:
             raise self.error(f"expected {what} in column {column}, found {' | '.join(self.fields)[:80]!r}")
         return self.fields[column - 1]
 
-    def choice(self, column: int, choices: dict[str, T]) -> T:
+    def choice[T](self, column: int, choices: dict[str, T]) -> T:
         try:
             return choices[self.fields[column - 1].lower()]
         except LookupError:

@@ -47,7 +47,7 @@ def write_miniature(root: Path, voices: Sequence[Voice], note: str, seed: int = 
         _fill(_Discs(root, np.random.default_rng(seed)), voices, note)
 
 
-def _fill(discs: "_Discs", voices: Sequence[Voice], note: str) -> None:
+def _fill(discs: _Discs, voices: Sequence[Voice], note: str) -> None:
     discs.write(MARKER, [note])
     voices = sorted(voices, key=lambda voice: voice.gender)
     training = [voice for i, voice in enumerate(voices) if i % 5 < 3]

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, compress, islice, repeat
-from typing import IO, TypeVar
+from typing import IO
 
 import numpy as np
 
@@ -28,7 +28,6 @@ from speakerbox.runtime.memory import keep_freed_memory
 from speakerbox.runtime.progress import progress
 from speakerbox.runtime.threads import thread_map
 
-T = TypeVar("T")
 Table = dict[str, np.ndarray]
 
 BLOCK_BYTES = 1 << 21
@@ -84,7 +83,7 @@ class Block:
     others: dict[str, np.ndarray] = field(default_factory=dict)  # the codes of further columns
 
     @classmethod
-    def of(cls, table: dict[str, np.ndarray]) -> "Block":
+    def of(cls, table: dict[str, np.ndarray]) -> Block:
         others = dict(table)
         main = {name: others.pop(name, np.empty(0, _TYPES.get(name, np.int32))) for name in TRIAL_COLUMNS}
         return cls(**main, others=others)
@@ -98,7 +97,7 @@ class _BadLine(Exception):
 
 
 @contextmanager
-def open_list(name: Name, job: Job | None = None) -> Iterator["ListReader"]:
+def open_list(name: Name, job: Job | None = None) -> Iterator[ListReader]:
     """Open a list, or one job's run of its lines."""
     with ExitStack() as stack:
         stream: IO[bytes] = stack.enter_context(open_input(name))
@@ -137,7 +136,7 @@ class ListReader:
         """All rows at once."""
         return concatenate(self.map(columns, vocabulary, lambda block: block), columns, self.expected_rows)
 
-    def map(self, columns: Sequence[str], vocabulary: Vocabulary, function: Callable[[Block], T]) -> Iterator[T]:
+    def map[T](self, columns: Sequence[str], vocabulary: Vocabulary, function: Callable[[Block], T]) -> Iterator[T]:
         """Yield `function` of each block, in order.
 
         A column is one of TRIAL_COLUMNS, IGNORED, "side", which becomes part of the test's id, or any other name.
@@ -254,7 +253,7 @@ class ListReader:
                 table["score"] = values = np.fromiter(map(float, scores), np.float64, len(scores))
                 if (np.isnan(values) if self.infinite else ~np.isfinite(values)).any():
                     return None
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             return None
         if self.layout.separator and any("" in texts.get(name, ()) for name in _IDS):
             return None

@@ -77,7 +77,7 @@ class Layout:
         """Where the names put each of `columns`, or None if they do not settle that."""
         return positions(self.names, columns)
 
-    def named(self, *readings: Sequence[str], longer: bool = False) -> "Layout":
+    def named(self, *readings: Sequence[str], longer: bool = False) -> Layout:
         """This layout with the user's names, if any are meant for it.
 
         If there are names, they must have the columns of one of `readings`. Rows may be `longer` than the names.

@@ -35,7 +35,7 @@ class _Values:
     sides: bool
 
     @classmethod
-    def of(cls, values: Sequence[str]) -> "_Values":
+    def of(cls, values: Sequence[str]) -> _Values:
         labels = [value.lower() for value in values if value.lower() in LABELS]
         words = {LABELS[label] for label in labels if label not in PLAIN_LABELS}
         kind = _TARGETS if words - {SPOOF, BONA_FIDE} else _SPOOFING if words else _PLAIN
@@ -119,7 +119,7 @@ def _may_start(start: Sequence[str], values: Sequence[_Values]) -> bool:
             return bool(column.label_kind) if name == "label" else column.decimals
         return start[0] == "enroll" or not (column.decimals or (column.label_kind and not column.numbers))
 
-    return all(map(fits, start, values))
+    return all(map(fits, start, values, strict=False))
 
 
 def _after_the_ids(values: Sequence[_Values], start: Sequence[str], needed: Sequence[str]) -> list[str]:

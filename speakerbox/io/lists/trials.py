@@ -40,7 +40,7 @@ class Trials:
         """The distinct codes of a column, each with its text."""
         return {code: self.vocabulary.ids[code] for code in np.flatnonzero(np.bincount(codes)).tolist()}
 
-    def take(self, rows: np.ndarray | slice) -> "Trials":
+    def take(self, rows: np.ndarray | slice) -> Trials:
         return Trials(self.source, self.vocabulary, self.enroll[rows], self.test[rows], hint=self.hint)
 
     def pair_codes(self, spare_bits: int = 0) -> np.ndarray:

@@ -3,7 +3,6 @@
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import h5py
 import numpy as np
@@ -15,9 +14,6 @@ from speakerbox.ivectors.gmm import Gmm, GmmAccumulator
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
 from speakerbox.runtime.threads import spans
-
-Model = TypeVar("Model", Gmm, Extractor)
-Accumulator = TypeVar("Accumulator", GmmAccumulator, ExtractorAccumulator)
 
 KINDS: dict[type, str] = {
     Gmm: "ubm",
@@ -67,7 +63,9 @@ def write_accumulator(path: str, accumulator: GmmAccumulator | ExtractorAccumula
         hdf5.put(file, accumulator)
 
 
-def sum_accumulators(paths: Sequence[str], cls: type[Accumulator], model: Gmm | Extractor) -> Accumulator:
+def sum_accumulators[Accumulator: (GmmAccumulator, ExtractorAccumulator)](
+    paths: Sequence[str], cls: type[Accumulator], model: Gmm | Extractor
+) -> Accumulator:
     """Add the files up, with no more than two in memory."""
     if len(set(map(os.path.realpath, paths))) < len(paths):
         raise InputError("an accumulator is named twice")
@@ -123,6 +121,6 @@ def write_checkpoint(path: str, model: Gmm | Extractor, setup: str, iteration: i
         hdf5.put(file, model)
 
 
-def read_checkpoint(path: str, cls: type[Model]) -> tuple[Model, str, int]:
+def read_checkpoint[Model: (Gmm, Extractor)](path: str, cls: type[Model]) -> tuple[Model, str, int]:
     with hdf5.reading(path, f"{KINDS[cls]}-checkpoint") as file:
         return hdf5.get(file, cls), hdf5.attribute(file, "setup"), int(file.attrs["iteration"])

@@ -114,7 +114,7 @@ def read_folder(folder: Name, mean_vec: str | None = None, transform_mat: str | 
         try:
             values = json.loads(_read(settings))
             before, after = values["ivector-normalize-length"], values["normalize-length"]
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             values = None
         if values is None or {type(before), type(after)} != {bool}:
             raise InputError(

@@ -41,7 +41,7 @@ def read_array(scanner: Scanner, name: str) -> np.ndarray:
             raise Malformed(pickle_advice(name))
         values = scanner.take(math.prod(shape) * dtype.itemsize).view(dtype)
         return values.reshape(shape, order="F" if fortran_order else "C")
-    except (ValueError, SyntaxError, TypeError, tokenize.TokenError):
+    except ValueError, SyntaxError, TypeError, tokenize.TokenError:
         raise Malformed("a damaged NumPy header") from None
 
 

@@ -71,7 +71,7 @@ def read_note(path: Path) -> dict:
     """What `write_note` wrote. A note that is missing, or that a kill cut short, is empty."""
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return {}
 
 
