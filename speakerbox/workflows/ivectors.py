@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from speakerbox.io.lists.text import write_rows
 from speakerbox.io.models.ivector_models import (
-    Model,
     fingerprint,
     read_checkpoint,
     read_extractor,
@@ -109,7 +108,7 @@ def train_extractor(
     utterances.log_tally()
 
 
-def train_resumably(
+def train_resumably[Model: (gmm.Gmm, extractor.Extractor)](
     path: str, cls: type[Model], setup: str, start: Callable[[], Model], step: Callable[[Model, int], Model], count: int
 ) -> None:
     """Write to `path` the model that `count` steps make of `start()`.
