@@ -47,7 +47,7 @@ install() {
     # An interrupted installation can leave a package half written, and a moved one has wrong paths in its scripts.
     # A .venv that the user made is never removed.
     if [[ -e $venv/.made-in ]]; then
-      [[ ! -e $venv/.installing && $(<"$venv/.made-in") == "$root" ]] && new_enough "$venv/bin/python" || rm -rf "$venv"
+      if [[ -e $venv/.installing || $(<"$venv/.made-in") != "$root" ]] || ! new_enough "$venv/bin/python"; then rm -rf "$venv"; fi
     fi
     installed || rm -f "$venv/.installed"
     if [[ ! -x $venv/bin/python ]]; then

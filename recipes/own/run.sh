@@ -21,7 +21,10 @@ skip_paper=true    # With false, the trials are also scored after each round of 
 parse_options "$@"
 [[ -n $corpus${trials[*]} ]] || die "--corpus DIR is needed: a tree of audio, a Kaldi data folder, or embeddings"
 [[ $num_gauss,$ivector_dim =~ ^([1-9][0-9]*)?,([1-9][0-9]*)?$ ]] || die "--num-gauss and --ivector-dim take whole numbers"
-for file in "${trials[@]}" ${enroll_map:+"$enroll_map"}; do [[ -f $file ]] || die "$file is not a file"; done
+for file in "${trials[@]}" ${enroll_map:+"$enroll_map"}; do
+  [[ -f $file ]] || die "$file is not a file"
+  [[ -z $corpus || ! $(dirname -- "$file") -ef $exp/scores ]] || die "$file would be replaced; copy it out of $exp"
+done
 lists=() # With a corpus, the trials wait for the model. Without one, they go to a finished experiment.
 if [[ -n $corpus ]]; then lists=("${trials[@]}") trials=(); fi
 begin

@@ -6,6 +6,7 @@ points into it. Inputs that show only during the work, as in a piped scp, are ca
 
 import glob
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
@@ -62,6 +63,10 @@ def _written(kind: Output, name: str) -> list[str]:
         return [] if spec.kind == "scp" else list(filter(None, (spec.name, spec.index)))  # scp: says where entries go
     if SPECIFIER.match(name):
         raise InputError(f"cannot write {name}: this output is not a table, so give its name without a prefix")
+    if is_replaceable(name) and os.path.isfile(name) and os.access(name, os.R_OK):
+        with open(name, "rb") as old:
+            if re.match(rb"[!-~]+ \0B", old.read(1024)):
+                raise InputError(f"cannot write {name}: it is an archive, and this output is not a table; name it last")
     return [name]
 
 

@@ -56,8 +56,8 @@ class Dendrogram:
         size, twins = len(self.rows) + 1, int(np.isinf(self.similarity).sum())
         if threshold is None and num_speakers is None:
             num_speakers = math.ceil((size - twins) / CLUSTER_SIZE)
-        if num_speakers is not None and not 1 <= num_speakers <= size - twins:
-            raise InputError(f"cannot find {num_speakers} speakers among {size - twins} distinct vectors")
+        if num_speakers is not None and num_speakers not in range(1, size - twins + 1):
+            raise InputError(f"cannot find {num_speakers!r} speakers among {size - twins} distinct vectors")
         count = size - (num_speakers or 1)
         if threshold is not None:
             count = min(count, int(np.sum(self.similarity >= threshold)))

@@ -28,6 +28,8 @@ class Points:
 
 
 def distinct_points(s: AnySimilarity) -> Points:
+    if not isinstance(s, AnySimilarity):
+        raise InputError(f"expected a similarity, such as cosine_similarity(vectors), got {type(s).__name__}")
     if len(s) == 0:
         raise InputError("there are no vectors to cluster")
     # The mean similarity to all points depends on no order of rows or dimensions, and twins share it.

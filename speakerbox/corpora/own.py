@@ -75,6 +75,9 @@ def _prepare_tree(folder: Path, data: Path, role: str) -> None:
     for choice in ([path for path in named if path in indexes], named, indexes, tables):
         if len(choice) == 1 and (choice is not tables or len(arrays) < 2):
             return _note_table(str(choice[0]), data)
+    ids = [path for path in arrays if re.search(r"(^|[-_.])(ids?|keys|names|utts)$", path.stem, re.IGNORECASE)]
+    if len(arrays) == 2 and len(ids) == 1 and not tables:
+        return _note_table(f"npy:{arrays[arrays[0] in ids]},{ids[0]}", data)
     if len(arrays) > 1 and not any(path.suffix == ".npy" for path in tables):
         write_rows(data / "vectors.scp", _name_files(arrays, folder).items())
         return _note_table(f"scp:{data.absolute()}/vectors.scp", data, folder)

@@ -122,6 +122,8 @@ def simulate(
     singletons beside speakers with hundreds. Corpora of different names have different speakers.
     A speaker has `recordings` recordings on average, but no more than vectors. None gives no recordings.
     """
+    if not isinstance(population, Population):
+        raise InputError(f"expected a Population, got {type(population).__name__}")
     if copies < 0 or not (recordings is None or recordings >= 1):
         raise InputError(f"expected 1 or more recordings and 0 or more copies, not {recordings} and {copies}")
     stream = [population.seed, 2, zlib.crc32(name.encode()), int(population.mismatch > 0)]

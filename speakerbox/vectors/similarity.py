@@ -13,7 +13,7 @@ import numpy as np
 from speakerbox.runtime.errors import InputError
 from speakerbox.runtime.jobs import Job
 from speakerbox.runtime.threads import for_each_span, spans, thread_map
-from speakerbox.vectors.transform import length_normalise, scatter
+from speakerbox.vectors.transform import as_matrix, length_normalise, scatter
 
 # Pairs are visited in square tiles. The side is fixed, so rounding does not depend on the number of jobs or threads.
 TILE = 1024
@@ -87,6 +87,7 @@ AnySimilarity = Similarity | DenseSimilarity
 
 def cosine_similarity(x: np.ndarray) -> Similarity:
     """Eq. 1. A zero vector has similarity 0 to every other."""
+    x = as_matrix(x, least=0)
     u = np.empty(x.shape, np.float32)
 
     def normalise(rows: slice) -> None:

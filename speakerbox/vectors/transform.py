@@ -182,6 +182,8 @@ def estimate_whitening(x: np.ndarray, dims: tuple[int, int] | None = None) -> Tr
     rank = len(values)
     if rank < dim:
         log.info("%d vectors of %d dimensions have rank %d: dropped %d without variance", count, dim, rank, dim - rank)
+    if dims is not None and np.shape(dims) != (2,):
+        raise InputError(f"expected the first and last eigenvector as dims, such as (1, {dim}), got {dims!r}")
     first, last = dims or (1, dim)
     if not 1 <= first <= last <= dim or first > rank:
         raise InputError(

@@ -142,6 +142,12 @@ def test_slips_that_would_lose_data(run, tables, line):
     assert contents() == before
 
 
+def test_a_model_does_not_replace_an_archive_that_was_meant_as_a_second_input(run, tables):
+    before = contents()
+    assert "it is an archive" in run("plda-self-train", "x.ark", "y.ark", ok=False).stderr
+    assert contents() == before
+
+
 @pytest.mark.parametrize("line", ["--job=1/99 x.scp x.ark", "x.ark ark,t:x.ark", "d/far.ark ark,t:d/far.ark"])
 def test_an_archive_is_known_under_the_name_of_a_link(run, tables, line):
     Path("alias").symlink_to("x.ark")

@@ -91,6 +91,15 @@ def test_a_tree_of_arrays_replaces_earlier_audio(run):
     assert (ids, x.tolist()) == (["ann/a_1", "b"], [[1, 2], [3, 4]]) and not Path("data/wav.scp").exists()
 
 
+def test_a_matrix_beside_its_ids(run):
+    Path("in").mkdir()
+    np.save("in/xvectors.npy", [[1.0, 2], [3, 4]])
+    np.save("in/utt_ids.npy", ["a", "b"])
+    run("own-prepare", "in", "data")
+    ids, x = read_vectors(Path("data/table").read_text().strip())
+    assert (ids, x.tolist()) == (["a", "b"], [[1, 2], [3, 4]])
+
+
 def test_what_is_no_corpus(run):
     Path("in").mkdir()
     assert "found no audio" in run("own-prepare", "in", "data", ok=False).stderr
