@@ -33,7 +33,7 @@ def peer(targets, impostors, tests, regularisation, **settings):
     start, scores = time.perf_counter(), []
     x, y = np.vstack([targets[0], impostors]), np.arange(5 + len(impostors)) < 5
     for x[:5] in targets:
-        model = LogisticRegression(C=1 / regularisation, class_weight="balanced", **settings)
+        model = LogisticRegression(alpha=regularisation, class_weight="balanced", **settings)
         scores.append(model.fit(x, y).decision_function(tests))
     return Run((time.perf_counter() - start) * MODELS / len(targets), 0), np.array(scores)
 

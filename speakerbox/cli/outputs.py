@@ -8,7 +8,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 
 import click
 
@@ -47,6 +47,9 @@ def guarding_files(ctx: click.Context, configs: Sequence[str], hold: bool) -> It
         for path in filter(is_replaceable, emptied):
             atomic.check_replaceable(path)
         replaced = [(kind, path) for kind, _, written in files for path in filter(is_replaceable, written)]
+        for kind, path in replaced:
+            if not isinstance(kind, OutputTable) and _is_archive(path):
+                raise InputError(f"cannot write {path}: it is an archive, and this output is not a table; name it last")
         with telling_reruns(ctx, replaced, inputs), atomic.together() if hold or len(files) > 1 else nullcontext():
             yield
 
@@ -63,11 +66,13 @@ def _written(kind: Output, name: str) -> list[str]:
         return [] if spec.kind == "scp" else list(filter(None, (spec.name, spec.index)))  # scp: says where entries go
     if SPECIFIER.match(name):
         raise InputError(f"cannot write {name}: this output is not a table, so give its name without a prefix")
-    if is_replaceable(name) and os.path.isfile(name) and os.access(name, os.R_OK):
-        with open(name, "rb") as old:
-            if re.match(rb"[!-~]+ \0B", old.read(1024)):
-                raise InputError(f"cannot write {name}: it is an archive, and this output is not a table; name it last")
     return [name]
+
+
+def _is_archive(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return bool(re.match(rb"[!-~]+ \0B", file.read(1024)))
+    return False
 
 
 def _allow_update(ctx: click.Context, kind: Output, name: str, inputs: list[str]) -> None:

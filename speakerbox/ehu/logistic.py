@@ -5,7 +5,7 @@ Each speaker's weights w and offset b minimise
     1/2 mean_targets log(1 + exp(-s)) + 1/2 mean_impostors log(1 + exp(s)) + lambda / (2 n) |w|^2,    s = w . x + b
 
 where n counts the speaker's vectors and the impostors together. The halves are the flat prior. This is
-scikit-learn's LogisticRegression(C=1/lambda, class_weight="balanced").
+scikit-learn's LogisticRegression(alpha=lambda, class_weight="balanced").
 
 All speakers face the same impostors, so a gradient for all of them is two matrix products. The rest of this
 module serves to need few gradients: two to ten, where plain L-BFGS from zero takes 30 to 50.

@@ -26,7 +26,7 @@ def raw():
 
 def reference(own, impostors, tests, regularisation):
     peer = LogisticRegression(
-        C=1 / regularisation, class_weight="balanced", solver="newton-cg", tol=1e-12, max_iter=500
+        alpha=regularisation, class_weight="balanced", solver="newton-cg", tol=1e-12, max_iter=500
     )
     peer.fit(np.vstack([own, impostors]).astype(float), [1] * len(own) + [0] * len(impostors))
     return peer.decision_function(tests.astype(float))
@@ -70,7 +70,7 @@ def test_logistic_reaches_the_minimum_on_any_small_problem(dim, impostors, count
         return flat / 2 + strength / (2 * len(x)) * w @ w
 
     ours = train_logistic([own], others, regularisation)
-    peer = LogisticRegression(C=1 / strength, class_weight="balanced", solver="newton-cg", tol=1e-10, max_iter=500)
+    peer = LogisticRegression(alpha=strength, class_weight="balanced", solver="newton-cg", tol=1e-10, max_iter=500)
     peer.fit(x, [1] * count + [0] * impostors)
     assert loss(ours.weights[0], ours.offsets[0]) < 1.005 * loss(peer.coef_[0], peer.intercept_[0])
 

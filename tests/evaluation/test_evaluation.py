@@ -175,7 +175,7 @@ def test_fusion_equals_scikit_learns_logistic_regression(prior, monkeypatch):
     (a, is_target), (b, _) = true_llrs(0), true_llrs(1)
     systems = [a / 3 + 7, 10 * b]
     weights = np.where(is_target, prior / 2000, (1 - prior) / 20_000) * 22_000
-    peer = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-12)
+    peer = LogisticRegression(alpha=1e-12, solver="newton-cholesky", tol=1e-12)
     peer.fit(np.transpose(systems), is_target, sample_weight=weights)
     ours = train_calibration(systems, is_target, prior)
     np.testing.assert_allclose(ours.weights, peer.coef_[0], rtol=1e-4)
