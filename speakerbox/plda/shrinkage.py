@@ -16,10 +16,11 @@ import numpy as np
 from speakerbox.plda.denoising import denoise
 from speakerbox.plda.model import Covariances, diagonalise
 from speakerbox.runtime.errors import InputError
-from speakerbox.vectors.transform import Spectrum, steepness
+from speakerbox.vectors.transform import Spectrum, shrink_variances, steepness
 
 COSINE_PSI = 0.5  # any value ranks single trials alike; this one is usual for a speaker's share of the variance
-FLAT, STEEP = 0.15, 0.7  # the steepness of i-vectors at most, and of neural embeddings at least
+FLAT = 0.15  # the steepness of i-vectors at most
+LEVEL = 0.18, 0.46  # of the mean variance: a spectrum has a level floor if its lowest decile and its median are above
 
 
 @dataclass(frozen=True)
@@ -127,16 +128,16 @@ class Estimate:
         return *diagonalise(Covariances(between, within)), unseen
 
 
-def usual_cosine(estimate: Estimate, speakers: int) -> tuple[Shrinkage, bool]:
-    """The cosine that usually suits such vectors, and whether more whitening could be right.
+def usual_cosine(total: np.ndarray, count: int, dim: int, steep: float) -> tuple[Shrinkage, bool]:
+    """The cosine that suits `count` vectors with this scatter, and whether strong directions stand on a level floor.
 
-    Whitening needs more vectors than dimensions, and does nothing for vectors that are white already. It takes out
-    the directions in which a few speakers differ, and inflates the nearly dead ones of neural embeddings.
+    Such directions are mostly nuisance. They are whitened as far as the spectrum is `steep` among strangers, and as the
+    vectors suffice to measure them. The spectrum of neural embeddings fades instead, and
+    whitening would inflate its nearly dead directions.
     """
-    variances = estimate.spectrum.variances
-    dim, steep = len(variances) + estimate.unseen, steepness(variances)
-    if estimate.count <= dim or steep < FLAT:
-        return COSINE, False
-    if steep > STEEP and np.quantile(variances, 0.1) < np.median(variances) / 2:  # channels alone leave a level floor
-        return replace(COSINE, whitening=0.25 * (4 * speakers >= dim)), False
-    return replace(COSINE, whitening=round(min(0.1 + estimate.count / dim / 5, 0.2 + speakers / dim, 1), 1)), True
+    variances = shrink_variances(np.r_[np.linalg.eigvalsh(total), np.zeros(dim - len(total))], count)[0]
+    level = np.clip(5 * min(np.quantile(variances, [0.1, 0.5]) / LEVEL) - 4.5, 0, 1)
+    on_level = min(steep * min(1.3 * np.sqrt(count / dim), 4), 1)
+    fading = max(0.8 * (steep - 0.5), 0) * min(count / dim, 1)
+    gamma = round(float(level * on_level + (1 - level) * fading), 2)
+    return replace(COSINE, whitening=gamma), bool(level > 0.5 and gamma and steepness(variances) >= FLAT)

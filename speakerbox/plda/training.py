@@ -127,7 +127,8 @@ def _cross_validated(x: np.ndarray, labels: np.ndarray, stats: SpeakerStats, est
             "chose %s: only %d speakers have several vectors, too few to hold any out", choice, validation.speakers
         )
         return choice
-    cosine = validation.improve(usual_cosine(estimate, len(stats.counts))[0], "whitening")
+    cosine, _ = usual_cosine(stats.total, stats.size, len(stats.mean) + estimate.unseen, validation.steepness)
+    cosine = validation.improve(cosine, "whitening")
     choice = first_guess(estimate.spectrum.variances, stats.counts)
     if prior is not None:
         choice = validation.improve(replace(choice, prior=choice.between), "prior")

@@ -14,7 +14,7 @@ from speakerbox.vectors.transform import length_normalise
 
 STEPS = {
     "whitening": (0.0, 0.25, 0.5, 0.75, 1.0),
-    "within": (0.001, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7, 0.85, 0.95),
+    "within": (0.001, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.6, 0.7, 0.85, 0.95),
     "between": (0.0, 0.1, 0.25, 0.45, 0.7, 0.9),
     "prior": (0.0, 0.1, 0.3, 0.5, 0.7, 0.9),
 }
@@ -124,6 +124,16 @@ class Validation:
     @property
     def possible(self) -> bool:
         return self.speakers >= MIN_SPEAKERS and any(len(t.targets) for fold in self._folds for t in fold)
+
+    @property
+    def steepness(self) -> float:
+        """That of the population, from the spread of the lower cosines. A few speakers make any sample steep."""
+        if not self._folds:
+            return 0.0
+        x = _spread(np.concatenate([group.x for fold in self._folds for group in fold]), FOLD_VECTORS)
+        u = length_normalise(x - x.mean(axis=0))
+        low, middle = np.quantile((u @ u.T)[np.triu_indices(len(u), 1)], [0.159, 0.5])
+        return 1 - 1 / max((u.shape[1] + self._whole.unseen) * float(middle - low) ** 2, 1)
 
     @property
     def margin(self) -> float:

@@ -26,6 +26,9 @@ class Constants:
 
     # The model
     even_odds: float = 10.0  # the log odds at which a vector has about half its weight and confidence
+    apart: float = 3.0  # how fast a cluster's weight falls as its nearest neighbour comes closer
+    scarce: float = 0.4  # its least weight, where there are as many clusters as dimensions
+    matched: float = 2.0  # how far recordings that were matched by likeness understate how recordings differ
     unmerged: float = 0.5  # once more of the first round's clusters stay apart, they may be recordings
     caution: float = 5.0  # the extra shrinkage for each unit of doubt about the clusters
     evidence: float = 2.0  # PLDA needs the first round to join so many vectors for each dimension

@@ -54,7 +54,8 @@ def step(raw: np.ndarray, state: State, settings: Settings, lists: Neighbours | 
     state = _round(raw, state, lists, settings)
     log.info("round %d: %s", state.number, state)
     stalled = state.finished or (state.number == state.level_start + 3 and state.unmerged > C.unmerged)
-    if stalled and not settings.rounds and (groups := _level_above(raw, state)) is not None:
+    may_climb = not settings.rounds and state.number <= 2 * C.rounds  # moves can undo each climb, without end
+    if stalled and may_climb and (groups := _level_above(raw, state)) is not None:
         state = replace(state.trained(raw, groups[state.labels], None, finished=False), level_start=state.number)
         log.info("those were recordings, since they fall into clear groups: %s", state)
     return state

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -30,42 +30,64 @@ log = logging.getLogger(__name__)
 FALSE_ALARM_RATES = (0.01, 0.001)
 
 
+class _Fit(NamedTuple):
+    """To the vectors under one set of weights."""
+
+    stats: SpeakerStats
+    estimate: Estimate
+    validation: Validation
+
+
 def final_model(raw: np.ndarray, state: State, settings: Settings) -> Result:
     options, adapt, clusters = settings.options, settings.hints.adapt, state.clusters
     lists, floor, spread = state.search(), state.floor(), state.factors.spread
+    nearest, chance = lists.value.max(axis=1, initial=-1), state.chance(lists)
     # A cluster's doubt is the chance that it should have merged with its nearest, had their cosine been drawn again.
-    doubts = ndtr((lists.value.max(axis=1, initial=-1) - floor) / spread)
+    doubts = ndtr((nearest - np.maximum(floor, chance)) / spread)
     doubt = float(np.average(doubts, weights=state.factors.weight))
     lead = np.maximum(best_fits(raw, state, state.labels, lists.index)[0].lead, 0)
     certainty = np.where(state.known >= 0, 1, (lead + 1) / (lead + C.even_odds))
+    # A cluster with a close neighbour is part of a speaker, or a crowd that shares a channel. Both teach the channel.
+    # Only a set with clusters to spare can do without them.
+    apart = ndtr((np.median(floor) - nearest) / spread) ** C.apart
+    apart = np.clip(apart, min(C.scarce * (len(state.mean) / len(nearest)) ** 2, 1), 1)
+    trust = np.where(state.known >= 0, 1, certainty * apart[state.labels])
 
-    weight = state.units.weight * state.units.of_vectors(certainty)
-    units = replace(state.units, weight=weight, voice=None, basis=None if adapt else state.units.basis)
-    x = units.pooled(raw, units.original)  # copies count once, and the vectors of a recording each
-    x.weights /= x.weights.mean()
-    labels = x.first(clusters)
-    stats = cluster_stats(x, labels, *x.moments())
-    if state.least and units.recording is not None:
-        sessions, unresolved = _between_recordings(x, labels, x.first(units.recording), stats), 0.0
-    else:
-        unresolved = min(1, C.caution * doubt * float(np.clip((state.unmerged - C.unmerged) / 0.1, 0, 1)))
-        sessions = unresolved * _between_neighbours(stats, lists)
-    prior = adapted_covariances(adapt, units.transform, stats.total / stats.size) if adapt else None
-    estimate = Estimate(stats.moments(), stats.size, prior, units.transform.output_dim - len(stats.mean), sessions)
+    units = replace(state.units, voice=None, basis=None if adapt else state.units.basis)
+    families = link(state.factors.u.copy(), lists, chance, np.maximum(floor - spread, 0))
+    recording = units.recording if state.least else None
+    unmerged = float(np.clip((state.unmerged - C.unmerged) / 0.1, 0, 1))
+    unresolved = min(1, C.caution * doubt * unmerged) if recording is None else 0.0
 
-    def estimate_without(rows: np.ndarray) -> Covariances:
-        return stats.moments(cluster_stats(x, number_groups(labels[rows]), *x.moments(rows), rows))
+    def fit(weight: np.ndarray) -> _Fit:
+        x = replace(units, weight=weight).pooled(raw, units.original)  # copies count once, a recording's vectors each
+        x.weights /= x.weights.mean()
+        labels = x.first(clusters)
+        stats = cluster_stats(x, labels, *x.moments())
+        if recording is not None:
+            sessions = C.matched * _between_recordings(x, labels, x.first(recording), stats)
+        else:
+            sessions = unresolved * _between_neighbours(stats, lists)
+        prior = adapted_covariances(adapt, units.transform, stats.total / stats.size) if adapt else None
+        estimate = Estimate(stats.moments(), stats.size, prior, units.transform.output_dim - len(stats.mean), sessions)
 
-    families = link(state.factors.u.copy(), lists, state.chance(lists), np.maximum(floor - spread, 0))
-    validation = Validation(x, labels, stats, estimate_without, estimate, families)
+        def estimate_without(rows: np.ndarray) -> Covariances:
+            return stats.moments(cluster_stats(x, number_groups(labels[rows]), *x.moments(rows), rows))
+
+        return _Fit(stats, estimate, Validation(x, labels, stats, estimate_without, estimate, families))
+
+    found = fit(units.weight * units.of_vectors(trust))
     shrinkage, reason = options.shrinkage, "That shrinkage was asked for."
     if not shrinkage:
-        shrinkage, reason = _choose(validation, estimate, stats, state, doubt, unresolved)
+        total, dim = units.pooled(raw, units.original).moments()[1], units.transform.output_dim
+        cosine, level = usual_cosine(total, found.stats.size, dim, found.validation.steepness)
+        shrinkage, reason = _choose(found, cosine, level, state, doubt, unresolved)
+    stats, estimate, validation = fit(units.weight) if shrinkage.is_cosine else found  # a cosine ignores the clusters
     if not options.shrinkage:  # a model that follows the noise in its covariances has found clusters that confirm it
         estimate.denoise(stats.freedom, stats.pairs)
     report = {
         **describe_speakers(clusters),
-        "copies": int(x.sizes.sum()) - len(x),
+        "copies": int(np.count_nonzero(units.original >= 0)) - stats.size,
         "rounds": state.number,
         "doubt": round(doubt, 3),
         "backend": "cosine" if shrinkage.is_cosine else "plda",
@@ -80,33 +102,33 @@ def final_model(raw: np.ndarray, state: State, settings: Settings) -> Result:
 
 
 def _choose(
-    validation: Validation, estimate: Estimate, stats: SpeakerStats, state: State, doubt: float, unresolved: float
+    found: _Fit, cosine: Shrinkage, level: bool, state: State, doubt: float, unresolved: float
 ) -> tuple[Shrinkage, str]:
     """Held-out clusters flatter the model that found them, so they may add shrinkage or veto it, and never take any."""
+    stats, estimate, validation = found
     dim, adapting, recurring = len(stats.mean), estimate.prior is not None, validation.speakers
-    climbed = state.level_start > 0
-    cosine, open_ended = usual_cosine(estimate, round(state.first_count) if climbed else len(stats.counts))
-    if validation.possible and open_ended:  # wrong clusters follow the strong directions, so never less
-        cosine = validation.improve(cosine, "whitening", only_more=True)
     old_model = replace(COSINE, prior=max(STEPS["prior"])) if adapting else None  # no cluster has shaped it
     if not (validation.possible and state.evident):
         reason = f"Too few vectors clearly repeat a speaker to learn PLDA in {dim + estimate.unseen} dimensions."
         return old_model or cosine, reason
     if unresolved > 0.6 and recurring < 2.5 * dim and not adapting:
         return cosine, "Few clusters merged, so they may be recordings, and they are too few to tell."
-    if climbed and open_ended and 4 * recurring < dim and not adapting:
-        return cosine, "The recordings fall into so few groups that these may be channels."
+    if level and 4 * recurring < dim and not adapting:
+        return replace(cosine, whitening=1.0), "The vectors fall into so few groups that these may be channels."
     choice = first_guess(estimate.spectrum.variances, stats.counts)
     if adapting:
         choice = validation.improve(replace(choice, prior=choice.between), "prior")
-    choice = validation.improve(validation.improve_target(choice, cosine), "within", only_more=True)
+    choice = validation.improve(
+        validation.improve_target(choice, cosine) if level else choice, "within", only_more=True
+    )
+    halfway = replace(cosine, whitening=cosine.whitening / 2)  # where the clusters and the spectrum may disagree
     if better := validation.better_cosine(choice, cosine):
-        return old_model or better, "PLDA failed its check on held-out clusters."
+        return old_model or (cosine if better == cosine else halfway), "PLDA failed its check on held-out clusters."
     # The clusters cannot grade these last steps, which are taken in case they are wrong.
     flatten = min(0.9, 0.9 * unresolved + C.caution * doubt * steepness(estimate.spectrum.variances))
     within, between = 1 - (1 - choice.within) * (1 - unresolved / 4), 1 - (1 - choice.between) * (1 - flatten)
-    if unresolved > 0.3 and open_ended:
-        choice = replace(choice, whitening=cosine.whitening)
+    if unresolved > 0.3 and level:
+        choice = replace(choice, whitening=halfway.whitening)
     reason = f"{recurring} speakers recur, which is enough to learn from."
     if unresolved > 0.5:
         reason += " Few clusters merged, so they may be recordings, and the model is wary of them; give the recordings."

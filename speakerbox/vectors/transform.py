@@ -97,6 +97,14 @@ def steepness(variances: np.ndarray) -> float:
     return max(float(1 - variances.mean() ** 2 / np.mean(variances**2)), 0.0)
 
 
+def shrink_variances(values: np.ndarray, count: float) -> tuple[np.ndarray, float]:
+    """The eigenvalues of a covariance of `count` vectors, drawn toward a mean of 1, and what becomes of a zero."""
+    values = np.maximum(values, 0) / max(values.mean(), 1e-300)
+    noise, spread = (len(values) ** 2 + values @ values) / max(count, 1), np.sum((values - 1) ** 2)
+    weight = float(noise / max(spread, noise))
+    return (1 - weight) * values + weight, weight
+
+
 @dataclass(frozen=True)
 class Spectrum:
     """A covariance's principal axes and variances, the latter freed of sampling noise as Ledoit and Wolf do."""
@@ -109,10 +117,7 @@ class Spectrum:
     def of(cls, covariance: np.ndarray, count: float) -> Spectrum:
         """For the covariance of `count` vectors."""
         values, axes = np.linalg.eigh(covariance)
-        values = np.maximum(values, 0) / max(values.mean(), 1e-300)
-        noise, spread = (len(values) ** 2 + values @ values) / max(count, 1), np.sum((values - 1) ** 2)
-        weight = float(noise / max(spread, noise))
-        return cls(fix_signs(axes), (1 - weight) * values + weight, weight)
+        return cls(fix_signs(axes), *shrink_variances(values, count))
 
     def power(self, exponent: float) -> np.ndarray:
         return self.axes * self.variances**exponent @ self.axes.T

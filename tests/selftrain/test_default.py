@@ -15,6 +15,7 @@ import speakerbox as sb
 from speakerbox.corpora.simulate import Population, simulate
 from speakerbox.io.lists.speakers import read_speakers
 from speakerbox.io.lists.text import write_rows
+from speakerbox.selftrain import default
 from speakerbox.vectors import partition
 
 
@@ -78,6 +79,25 @@ def test_speakers_that_appear_once_leave_cosine_scoring():
     found = fit(dev.data)
     assert found.report_["backend"] == "cosine" and found.n_speakers_ > 850
     assert error(found.model_) < 1.05 * better_cosine(dev.data, error)
+
+
+def test_the_loop_ends_though_every_level_seems_to_have_one_above(monkeypatch):
+    monkeypatch.setattr(default, "_level_above", lambda raw, state: np.arange(state.labels.max() + 1))
+    assert fit(corpus(300, 30)[0].data).report_["rounds"] < 40
+
+
+def test_a_few_strong_channels_among_faint_voices_are_whitened_away():
+    dev, error = corpus(1200, 40, dim=100, session_strength=0, channel_strength=1)
+    assert error(fit(dev.data).model_) < 1.05 * better_cosine(dev.data, error)
+
+
+@pytest.mark.parametrize(("spectrum", "least", "most"), [("white", 0, 0.1), ("level", 0.8, 1), ("fading", 0.1, 0.4)])
+def test_the_fallback_whitens_as_the_spectrum_asks(spectrum, least, most):
+    k = np.arange(100)
+    variances = {"white": k**0, "level": 1 + 8 * (k < 10), "fading": np.exp(-k / 10)}[spectrum]
+    report = fit(np.random.default_rng(0).normal(size=(500, 100)) * variances**0.5).report_
+    whitening = re.search(r"whitening ([\d.]+)", report["model"])
+    assert report["backend"] == "cosine" and least <= float(whitening[1] if whitening else 0) <= most
 
 
 def test_given_recordings_help_where_rooms_outweigh_voices():
@@ -153,20 +173,20 @@ def test_a_small_sweep_never_loses_much_to_cosine():
         [sys.executable, script, "--problems=12"], capture_output=True, text=True, check=True
     ).stdout
     median, worst = map(float, re.search(r"median ratio ([\d.]+), worst ([\d.]+)", summary).groups())
-    assert median <= 1 and worst < 1.2, summary
+    assert median <= 1 and worst <= 1.1, summary
 
 
 @pytest.mark.parametrize(
     ("name", "most", "least_ari"),
     [
         ("ivector-clean", 4.6, 0.9),
-        ("ivector-phone", 13.5, 0.5),
+        ("ivector-phone", 13.3, 0.55),
         ("ivector-rooms", 26, 0.4),
         ("neural-learners", 5.75, 0.75),
-        ("neural-books", 4.95, 0.92),
+        ("neural-books", 4.85, 0.92),
         ("campp-rooms", 3.95, 0.88),
         ("ecapa-voxceleb1", 0.73, 0.85),
-        ("ecapa-mismatch", 15.8, 0.38),
+        ("ecapa-mismatch", 15.1, 0.4),
     ],
 )
 def test_real_vectors(shared, name, most, least_ari):
