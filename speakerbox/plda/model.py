@@ -18,14 +18,16 @@ class Covariances(NamedTuple):
 @one_blas_thread()  # scipy's BLAS and numpy's would otherwise spin on each other's cores
 def diagonalise(covariances: Covariances) -> tuple[np.ndarray, np.ndarray]:
     """P and psi, descending, with P^T within P = I and P^T between P = diag(psi). Psi below rounding becomes 0."""
-    from scipy.linalg import eigh
+    from scipy.linalg import cholesky, lapack, solve_triangular
 
     between, within = covariances
     try:
-        psi, axes = eigh(between, within, check_finite=False)
+        root = cholesky(within, check_finite=False)
     except np.linalg.LinAlgError:  # sums in single precision can leave an empty direction slightly below zero
-        psi, axes = eigh(between, within + 2 * abs(np.linalg.eigvalsh(within)[0]) * np.eye(len(within)))
-    return np.flip(axes, axis=1), np.where(psi > 1e-8, psi, 0)[::-1]
+        root = cholesky(within + 2 * abs(np.linalg.eigvalsh(within)[0]) * np.eye(len(within)))
+    # The steps of scipy's eigh(between, within), which holds Python's lock and so keeps threads from sharing the work.
+    psi, axes = np.linalg.eigh(lapack.dsygst(between, root)[0], "U")
+    return np.flip(solve_triangular(root, axes, check_finite=False), axis=1), np.where(psi > 1e-8, psi, 0)[::-1]
 
 
 def isotropic(covariance: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import batched, product
 from typing import Protocol
 
 import numpy as np
@@ -111,15 +112,20 @@ class Validation:
         """
         new = [setting for setting in dict.fromkeys(settings) if setting not in self._losses]
 
-        def false_alarms(job: tuple[Shrinkage, list[_Trials]]) -> np.ndarray:
-            groups = (group.scores(job[0], self.mean) for group in job[1])
-            return np.concatenate([1 - np.searchsorted(np.sort(no), yes) / (len(no) + 1) for yes, no in groups])
+        def false_alarms(job: tuple[Shrinkage, _Trials]) -> np.ndarray:
+            targets, strangers = job[1].scores(job[0], self.mean)
+            return 1 - np.searchsorted(np.sort(strangers), targets) / (len(strangers) + 1)
 
-        results = iter(list(thread_map(false_alarms, [(setting, fold) for setting in new for fold in self._folds])))
-        for setting in new:
-            rates = [next(results) for _ in self._folds]
-            self._losses[setting] = float(np.sqrt(np.concatenate(rates)).mean())
+        groups = [group for fold in self._folds for group in fold]
+        self._factorise(new)
+        rates = list(thread_map(false_alarms, product(new, groups)))
+        for setting, parts in zip(new, batched(rates, len(groups), strict=True), strict=True):
+            self._losses[setting] = float(np.sqrt(np.concatenate(parts)).mean())
         return [self._losses[setting] for setting in settings]
+
+    def _factorise(self, settings: list[Shrinkage]) -> None:
+        """Once for each fold, whose groups share the result."""
+        list(thread_map(lambda job: job[1][0].estimate.shrunk(job[0]), product(settings, self._folds)))
 
     @property
     def possible(self) -> bool:
@@ -155,7 +161,9 @@ class Validation:
     def _walk(self, start: Shrinkage, line: list[Shrinkage]) -> Shrinkage:
         """Go downhill, and return the first setting that is as good as the last."""
         path = [start]
-        for setting in line:
+        for i, setting in enumerate(line):
+            if len(self._folds) == 1 and i % 2 == 0:  # a second thread can take the next step meanwhile
+                self._factorise(line[i : i + 2])
             here, there = self.losses([path[-1], setting])
             if there >= here:
                 break

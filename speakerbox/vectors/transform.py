@@ -206,7 +206,7 @@ def estimate_centring(x: np.ndarray) -> Transform:
 def estimate_scaling(x: np.ndarray) -> Transform:
     """Centre, and give the columns one variance if some would otherwise set every vector's length."""
     centring = estimate_centring(x)
-    variances = x[:: len(x) // 20_000 + 1].var(axis=0, dtype=np.float64)
+    variances = x[:: len(x) // 5000 + 1].var(axis=0, dtype=np.float64)
     alive = variances[variances > 0]
     if not len(alive) or alive.max() <= DWARFING * np.quantile(alive, 0.75, method="lower"):
         return centring
