@@ -155,8 +155,9 @@ class Validation:
         return choice if choice != guess or only_more else self._walk(guess, less)
 
     def improve_target(self, guess: Shrinkage, cosine: Shrinkage) -> Shrinkage:
-        """Shrink toward this cosine in place of the centred one, if that is clearly better."""
-        return self._walk(guess, [replace(guess, whitening=cosine.whitening)]) if cosine.whitening else guess
+        """Shrink toward this cosine, or one half-way to it, in place of the centred one, if that is clearly better."""
+        line = [replace(guess, whitening=share * cosine.whitening) for share in (0.5, 1)]
+        return self._walk(guess, line) if cosine.whitening else guess
 
     def _walk(self, start: Shrinkage, line: list[Shrinkage]) -> Shrinkage:
         """Go downhill, and return the first setting that is as good as the last."""

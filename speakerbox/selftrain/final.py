@@ -42,14 +42,18 @@ def final_model(raw: np.ndarray, state: State, settings: Settings) -> Result:
     options, adapt, clusters = settings.options, settings.hints.adapt, state.clusters
     lists, floor, spread = state.search(), state.floor(), state.factors.spread
     nearest, chance = lists.value.max(axis=1, initial=-1), state.chance(lists)
-    # A cluster's doubt is the chance that it should have merged with its nearest, had their cosine been drawn again.
-    doubts = ndtr((nearest - np.maximum(floor, chance)) / spread)
+
+    def should_merge(threshold: np.ndarray | float) -> np.ndarray:
+        """The chance that each cluster would pass this threshold with its nearest, were their cosine drawn again."""
+        return ndtr((nearest - threshold) / spread)
+
+    doubts = should_merge(floor)
     doubt = float(np.average(doubts, weights=state.factors.weight))
     lead = np.maximum(best_fits(raw, state, state.labels, lists.index)[0].lead, 0)
     certainty = np.where(state.known >= 0, 1, (lead + 1) / (lead + C.even_odds))
     # A cluster with a close neighbour is part of a speaker, or a crowd that shares a channel. Both teach the channel.
     # Only a set with clusters to spare can do without them.
-    apart = ndtr((np.median(floor) - nearest) / spread) ** C.apart
+    apart = (1 - should_merge(max(float(np.median(floor)), chance))) ** C.apart
     apart = np.clip(apart, min(C.scarce * (len(state.mean) / len(nearest)) ** 2, 1), 1)
     trust = np.where(state.known >= 0, 1, certainty * apart[state.labels])
 
@@ -57,7 +61,9 @@ def final_model(raw: np.ndarray, state: State, settings: Settings) -> Result:
     families = link(state.factors.u.copy(), lists, chance, np.maximum(floor - spread, 0))
     recording = units.recording if state.least else None
     unmerged = float(np.clip((state.unmerged - C.unmerged) / 0.1, 0, 1))
-    unresolved = min(1, C.caution * doubt * unmerged) if recording is None else 0.0
+    # Recordings of one speaker would also be nearer than chance puts strangers.
+    kinship = float(np.average(should_merge(np.maximum(floor, chance)), weights=state.factors.weight))
+    unresolved = min(1, C.caution * kinship * unmerged) if recording is None else 0.0
 
     def fit(weight: np.ndarray) -> _Fit:
         x = replace(units, weight=weight).pooled(raw, units.original)  # copies count once, a recording's vectors each
@@ -118,9 +124,9 @@ def _choose(
     choice = first_guess(estimate.spectrum.variances, stats.counts)
     if adapting:
         choice = validation.improve(replace(choice, prior=choice.between), "prior")
-    choice = validation.improve(
-        validation.improve_target(choice, cosine) if level else choice, "within", only_more=True
-    )
+    if level:
+        choice = validation.improve_target(choice, cosine)
+    choice = validation.improve(choice, "within", only_more=True)
     halfway = replace(cosine, whitening=cosine.whitening / 2)  # where the clusters and the spectrum may disagree
     if better := validation.better_cosine(choice, cosine):
         return old_model or (cosine if better == cosine else halfway), "PLDA failed its check on held-out clusters."
