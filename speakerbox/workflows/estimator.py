@@ -10,6 +10,7 @@ from speakerbox.io.streams import Name
 from speakerbox.plda.model import Plda
 from speakerbox.plda.training import PldaOptions, train_plda
 from speakerbox.runtime.errors import InputError
+from speakerbox.scoring.normalisation import COHORT_TOP
 from speakerbox.scoring.plda import plda_scorer
 from speakerbox.selftrain.loop import learn
 from speakerbox.selftrain.settings import Hints, Settings, describe_speakers
@@ -60,11 +61,11 @@ class SelfTrainedPlda:
             raise InputError("the vectors hold NaN or infinity")
         return self._model().project(x)
 
-    def score_matrix(self, enroll: Any, test: Any, cohort: Any = None, cohort_top: int = 300) -> np.ndarray:
+    def score_matrix(self, enroll: Any, test: Any, cohort: Any = None, cohort_top: int = COHORT_TOP) -> np.ndarray:
         """The score of each enrolment vector (row) against each test vector, normalised if there is a `cohort`."""
         return plda_scorer(self._model(), enroll, test, cohort=cohort, cohort_top=cohort_top).matrix()
 
-    def score_pairs(self, enroll: Any, test: Any, cohort: Any = None, cohort_top: int = 300) -> np.ndarray:
+    def score_pairs(self, enroll: Any, test: Any, cohort: Any = None, cohort_top: int = COHORT_TOP) -> np.ndarray:
         """The score of enroll[i] against test[i]."""
         scorer = plda_scorer(self._model(), enroll, test, cohort=cohort, cohort_top=cohort_top)
         if len(enroll) != len(test):
