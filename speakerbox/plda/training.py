@@ -151,7 +151,10 @@ def build_plda(
     """The model, from the mean and estimate of the transformed vectors, perhaps on a `basis` of their span."""
     diagonal = estimate.shrunk(shrinkage, rank)
     projection, psi = diagonal.projection, diagonal.psi
-    if basis is not None:
+    if basis is not None and shrinkage.is_cosine:  # which treats all directions alike, and so needs no basis
+        mean, projection = basis @ mean, diagonal.unseen_scale * np.eye(len(basis))
+        psi = np.full(len(basis), diagonal.unseen_psi)
+    elif basis is not None:
         rest = np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :]
         mean, projection = basis @ mean, np.hstack([basis @ projection, diagonal.unseen_scale * rest])
         psi = np.r_[psi, np.full(rest.shape[1], diagonal.unseen_psi)]

@@ -49,7 +49,8 @@ class Metric:
 
     def rescaled(self, covariances: Covariances) -> Metric:
         """The same directions, with one psi for all that fits these covariances."""
-        between, within = (np.vdot(self.projection, c @ self.projection) / len(self.psi) for c in covariances)
+        precision = self.projection @ self.projection.T
+        between, within = (np.vdot(precision, c) / len(self.psi) for c in covariances)
         psi = np.full(len(self.psi), max(between / within, 1e-4), np.float32)
         return Metric(self.projection / np.float32(np.sqrt(within)), psi)
 
