@@ -71,7 +71,7 @@ class Validation:
         self.mean, self.speakers = stats.mean, int(np.count_nonzero(stats.counts > 1))
         self._whole = whole
         self._losses: dict[Shrinkage, float] = {}
-        direction = np.random.default_rng(0).normal(size=len(stats.mean)).astype(np.float32)
+        self._direction = direction = np.random.default_rng(0).normal(size=len(stats.mean)).astype(np.float32)
         family = np.arange(len(stats.counts)) if family is None else family
         order, starts = np.argsort(labels, kind="stable"), np.r_[0, np.cumsum(stats.counts)]
         sizes = np.bincount(family, np.minimum(stats.counts, SPEAKER_VECTORS))
@@ -136,7 +136,8 @@ class Validation:
         """That of the population, from the spread of the lower cosines. A few speakers make any sample steep."""
         if not self._folds:
             return 0.0
-        x = _spread(np.concatenate([group.x for fold in self._folds for group in fold]), FOLD_VECTORS)
+        x = np.concatenate([group.x for fold in self._folds for group in fold])
+        x = x[_spread(np.argsort(x @ self._direction), FOLD_VECTORS)]
         u = length_normalise(x - x.mean(axis=0))
         low, middle = np.quantile((u @ u.T)[np.triu_indices(len(u), 1)], [0.159, 0.5])
         return 1 - 1 / max((u.shape[1] + self._whole.unseen) * float(middle - low) ** 2, 1)

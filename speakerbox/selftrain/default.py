@@ -68,7 +68,10 @@ def _nest(raw: np.ndarray, state: State, lists: Neighbours) -> State | None:
         return State.first(raw, units.without(raw, state.units, junk))
     least = max(C.copies, 2 * (chance := state.chance(lists)) / (1 + chance**2))  # twice as many deviations as chance
     # Very clean speakers reach that too, so the nearest copy must be well above it.
-    if copied := np.mean(lists.value.max(axis=1, initial=-1) > (1 + least) / 2) > 0.05:
+    nearest, clear = lists.value.max(axis=1, initial=-1), (1 + least) / 2
+    if copied := np.mean(nearest > clear) > 0.05:
+        gap = 1 - float(np.quantile(nearest[nearest > clear], 0.1))
+        least = min(max(least, 1 - 4 * gap), clear)  # exact copies need not draw in similar vectors
         state = State.first(raw, units.join_copies(state.units, state.release(), lists, least), nested=True)
     if state.units.recording is None:
         return state if copied else None
