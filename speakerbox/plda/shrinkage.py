@@ -111,6 +111,10 @@ class Estimate:
             psi[rank:], floor = 0, floor * (rank > len(psi))
         return Diagonal(projection, psi, unseen**-0.5, floor)
 
+    def prepare(self, shrinkage: Shrinkage) -> None:
+        """Factorise what scoring with this shrinkage needs, so that threads that share the estimate do not each."""
+        _ = self.spectrum if shrinkage.is_cosine else self.shrunk(shrinkage)
+
     def _with_sessions(self, weight: float) -> Covariances:
         between, within = self.covariances
         return Covariances(between, within + weight * self.sessions)
@@ -128,14 +132,14 @@ class Estimate:
         return *diagonalise(Covariances(between, within)), unseen
 
 
-def usual_cosine(total: np.ndarray, count: int, dim: int, steep: float) -> tuple[Shrinkage, bool]:
-    """The cosine that suits `count` vectors with this scatter, and whether strong directions stand on a level floor.
+def usual_cosine(values: np.ndarray, count: int, dim: int, steep: float) -> tuple[Shrinkage, bool]:
+    """The cosine that suits `count` vectors with these eigenvalues, and whether strong ones stand on a level floor.
 
     Such directions are mostly nuisance. They are whitened as far as the spectrum is `steep` among strangers, and as the
-    vectors suffice to measure them. The spectrum of neural embeddings fades instead, and
-    whitening would inflate its nearly dead directions.
+    vectors suffice to measure them. The spectrum of neural embeddings fades instead, and whitening would inflate its
+    nearly dead directions.
     """
-    variances = shrink_variances(np.r_[np.linalg.eigvalsh(total), np.zeros(dim - len(total))], count)[0]
+    variances = shrink_variances(np.r_[values, np.zeros(dim - len(values))], count)[0]
     level = np.clip(5 * min(np.quantile(variances, [0.1, 0.5]) / LEVEL) - 4.5, 0, 1)
     on_level = min(steep * min(1.3 * np.sqrt(count / dim), 4), 1)
     fading = max(0.8 * (steep - 0.5), 0) * min(count / dim, 1)

@@ -106,7 +106,7 @@ def train_plda(
     estimate = Estimate(covariances, stats.size, prior, transform.output_dim - x.shape[1])
     if shrinkage is None:
         estimate.denoise(stats.freedom, stats.pairs)
-        shrinkage = _cross_validated(x, labels, stats, estimate)
+        shrinkage = _cross_validated(x, labels, stats, variances, estimate)
     elif not shrinkage.within and stats.freedom < x.shape[1]:
         log.warning(
             "%d vectors of %d speakers show within-speaker variation in at most %d of %d dimensions, so scores "
@@ -116,7 +116,9 @@ def train_plda(
     return build_plda(raw, transform, basis, stats.mean, estimate, shrinkage, options.rank)
 
 
-def _cross_validated(x: np.ndarray, labels: np.ndarray, stats: SpeakerStats, estimate: Estimate) -> Shrinkage:
+def _cross_validated(
+    x: np.ndarray, labels: np.ndarray, stats: SpeakerStats, variances: np.ndarray, estimate: Estimate
+) -> Shrinkage:
     def estimate_without(rows: np.ndarray) -> Covariances:
         return stats.moments(speaker_stats(x[rows], number_groups(labels[rows])))
 
@@ -127,7 +129,7 @@ def _cross_validated(x: np.ndarray, labels: np.ndarray, stats: SpeakerStats, est
             "chose %s: only %d speakers have several vectors, too few to hold any out", choice, validation.speakers
         )
         return choice
-    cosine, _ = usual_cosine(stats.total, stats.size, len(stats.mean) + estimate.unseen, validation.steepness)
+    cosine, _ = usual_cosine(variances, stats.size, len(variances) + estimate.unseen, validation.steepness)
     cosine = validation.improve(cosine, "whitening")
     choice = first_guess(estimate.spectrum.variances, stats.counts)
     if prior is not None:
@@ -151,21 +153,19 @@ def build_plda(
     """The model, from the mean and estimate of the transformed vectors, perhaps on a `basis` of their span."""
     diagonal = estimate.shrunk(shrinkage, rank)
     projection, psi = diagonal.projection, diagonal.psi
-    if basis is not None and shrinkage.is_cosine:  # which treats all directions alike, and so needs no basis
-        mean, projection = basis @ mean, diagonal.unseen_scale * np.eye(len(basis))
-        psi = np.full(len(basis), diagonal.unseen_psi)
+    if shrinkage.is_cosine:  # which treats all directions alike, in the span and outside it
+        if rank:
+            log.warning("cosine scoring has no speaker subspace, so the rank is not limited")
+        dim, transform = transform.output_dim, replace(transform, length_norm=True)
+        mean, projection, psi = np.zeros(dim), diagonal.unseen_scale * np.eye(dim), np.full(dim, diagonal.unseen_psi)
+        if exponent := -shrinkage.whitening / 2:
+            spectrum = estimate.spectrum
+            axes, unseen = spectrum.axes if basis is None else basis @ spectrum.axes, spectrum.unseen**exponent
+            transform = transform.then(axes * (spectrum.variances**exponent - unseen) @ axes.T + unseen * np.eye(dim))
     elif basis is not None:
         rest = np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :]
         mean, projection = basis @ mean, np.hstack([basis @ projection, diagonal.unseen_scale * rest])
         psi = np.r_[psi, np.full(rest.shape[1], diagonal.unseen_psi)]
-    if shrinkage.is_cosine and rank:
-        log.warning("cosine scoring has no speaker subspace, so the rank is not limited")
-    if shrinkage.is_cosine:
-        mean, transform = np.zeros_like(mean), replace(transform, length_norm=True)
-    if shrinkage.is_cosine and (exponent := -shrinkage.whitening / 2):
-        spectrum = estimate.spectrum
-        axes, unseen = spectrum.axes if basis is None else basis @ spectrum.axes, spectrum.unseen**exponent
-        transform = transform.then(axes * (spectrum.variances**exponent - unseen) @ axes.T + unseen * np.eye(len(axes)))
     centre = transform.mean.astype(raw.dtype)
     blocks = (raw[rows] - centre for rows in spans(len(raw), BLOCK))
     variance = sum(float(np.vdot(block, block)) for block in blocks) / len(raw)

@@ -125,7 +125,7 @@ class Validation:
 
     def _factorise(self, settings: list[Shrinkage]) -> None:
         """Once for each fold, whose groups share the result."""
-        list(thread_map(lambda job: job[1][0].estimate.shrunk(job[0]), product(settings, self._folds)))
+        list(thread_map(lambda job: job[1][0].estimate.prepare(job[0]), product(settings, self._folds)))
 
     @property
     def possible(self) -> bool:
@@ -187,7 +187,10 @@ class Validation:
     def scores(self, setting: Shrinkage, rank: int | None, held_out: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Target and non-target scores, from the models that did not train on their speakers or from the whole one."""
         groups = [t if held_out else replace(t, estimate=self._whole) for fold in self._folds for t in fold]
-        self._whole.shrunk(setting)  # once, and not on each thread
+        if held_out:
+            self._factorise([setting])
+        else:
+            self._whole.prepare(setting)
         scores = list(thread_map(lambda group: group.scores(setting, self.mean, rank), groups))
         targets, strangers = zip(*scores or [(np.empty(0), np.empty(0))], strict=True)
         return np.concatenate(targets), np.concatenate(strangers)

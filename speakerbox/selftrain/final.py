@@ -70,9 +70,10 @@ def final_model(raw: np.ndarray, state: State, settings: Settings) -> Result:
         x.weights /= x.weights.mean()
         labels = x.first(clusters)
         stats = cluster_stats(x, labels, *x.moments())
+        sessions: np.ndarray | float = 0.0
         if recording is not None:
             sessions = C.matched * _between_recordings(x, labels, x.first(recording), stats)
-        else:
+        elif unresolved:
             sessions = unresolved * _between_neighbours(stats, lists)
         prior = adapted_covariances(adapt, units.transform, stats.total / stats.size) if adapt else None
         estimate = Estimate(stats.moments(), stats.size, prior, units.transform.output_dim - len(stats.mean), sessions)
@@ -86,7 +87,7 @@ def final_model(raw: np.ndarray, state: State, settings: Settings) -> Result:
     shrinkage, reason = options.shrinkage, "That shrinkage was asked for."
     if not shrinkage:
         total, dim = units.pooled(raw, units.original).moments()[1], units.transform.output_dim
-        cosine, level = usual_cosine(total, found.stats.size, dim, found.validation.steepness)
+        cosine, level = usual_cosine(np.linalg.eigvalsh(total), found.stats.size, dim, found.validation.steepness)
         shrinkage, reason = _choose(found, cosine, level, state, doubt, unresolved)
     stats, estimate, validation = fit(units.weight) if shrinkage.is_cosine else found  # a cosine ignores the clusters
     if not options.shrinkage:  # a model that follows the noise in its covariances has found clusters that confirm it
